@@ -1,0 +1,1 @@
+"""Images, sub-pixel edges, preprocessing, the model manifest, results and errors."""

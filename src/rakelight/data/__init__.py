@@ -1,0 +1,1 @@
+"""Tables, splits by part and rendered samples."""

@@ -1,0 +1,1 @@
+"""Teaching models: the only home of torch."""
