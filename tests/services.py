@@ -1,0 +1,170 @@
+"""Throwaway Mosquitto and PostgreSQL servers on loopback ports, for tests and benchmarks.
+
+The fixtures `broker` and `database` skip a test where the server is not installed, unless `CI` is set.
+"""
+
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+import uuid
+from pathlib import Path
+
+import pytest
+
+HOST = "127.0.0.1"
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind((HOST, 0))
+        return probe.getsockname()[1]
+
+
+def listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == 0
+
+
+def wait_for(condition, seconds=30):
+    """The first true value of `condition()`."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"still false after {seconds} s: {condition}")
+        time.sleep(0.02)
+    return value
+
+
+def _program(name):
+    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
+    found = shutil.which(name, path=os.pathsep.join([os.environ["PATH"], "/usr/sbin", *map(str, debian)]))
+    if found is None:
+        raise FileNotFoundError(f"{name} is not installed")
+    return found
+
+
+class _Server:
+    """Keeps its port and its data over a restart. As a context manager it starts, and at last cleans up."""
+
+    def __init__(self):
+        self.port = free_port()
+        self.folder = Path(tempfile.mkdtemp(prefix="rakelight-service-"))
+        # PostgreSQL refuses to run as root, and Mosquitto would drop to a user who cannot write here.
+        self._user = "nobody" if os.name == "posix" and os.geteuid() == 0 else None
+        if self._user:
+            shutil.chown(self.folder, self._user)
+
+    def restart(self, **how):
+        self.stop(**how)
+        self.start()
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
+class Mosquitto(_Server):
+    """A broker that keeps its subscribers' sessions on disk. `settings` are lines of mosquitto.conf."""
+
+    def __init__(self, *settings):
+        self._program = _program("mosquitto")
+        super().__init__()
+        self._process = None
+        self.settings = settings or ("allow_anonymous true",)
+
+    def start(self):
+        lines = [
+            f"listener {self.port} {HOST}",
+            "persistence true",
+            f"persistence_location {self.folder}/",
+            "max_queued_messages 0",
+            "set_tcp_nodelay true",
+            "log_dest none",
+            *self.settings,
+        ]
+        config = self.folder / "mosquitto.conf"
+        config.write_text("\n".join(lines) + "\n")
+        config.chmod(0o644)
+        self._process = subprocess.Popen([self._program, "-c", config], user=self._user, cwd=self.folder)
+        wait_for(lambda: listening(self.port))
+
+    def stop(self):
+        if self._process:
+            self._process.terminate()
+            self._process.wait()
+            self._process = None
+
+
+class Postgres(_Server):
+    """A PostgreSQL server with its default, durable settings."""
+
+    def __init__(self):
+        self._bin = Path(_program("initdb")).parent
+        super().__init__()
+        self._data = self.folder / "data"
+        self._run("initdb", "--username=rakelight", "--auth=trust", "--encoding=UTF8", "--locale=C", "-N")
+
+    def _run(self, program, *arguments):
+        command = [self._bin / program, "-D", self._data, *arguments]
+        subprocess.run(command, user=self._user, cwd=self.folder, check=True, stdout=subprocess.DEVNULL)
+
+    @property
+    def running(self):
+        return (self._data / "postmaster.pid").exists()
+
+    def start(self):
+        if not self.running:
+            options = f"-p {self.port} -c listen_addresses={HOST} -c unix_socket_directories=''"
+            self._run("pg_ctl", "start", "--wait", "-l", self.folder / "log", "-o", options)
+
+    def stop(self, crash=False):
+        """Stop at once, dropping every connection. After a `crash` the next start replays the log."""
+        if self.running:
+            self._run("pg_ctl", "stop", "--wait", "-m", "immediate" if crash else "fast")
+
+    def create_database(self):
+        """The URL of a new, empty database."""
+        import psycopg
+
+        server, name = f"postgresql://rakelight@{HOST}:{self.port}", f"test_{uuid.uuid4().hex}"
+        with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return f"{server}/{name}"
+
+
+def _installed(server):
+    try:
+        return server()
+    except FileNotFoundError as error:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(str(error))
+
+
+@pytest.fixture
+def broker():
+    """A running `Mosquitto` of the test's own."""
+    with _installed(Mosquitto) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """The `Postgres` server behind `database`. A test may stop it."""
+    pytest.importorskip("psycopg")
+    with _installed(Postgres) as server:
+        yield server
+
+
+@pytest.fixture
+def database(postgres):
+    """The URL of an empty PostgreSQL database."""
+    postgres.start()
+    return postgres.create_database()
