@@ -1,0 +1,1 @@
+"""A running station: products, grading, the store, alarms and connectors."""
