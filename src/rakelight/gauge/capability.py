@@ -5,7 +5,10 @@ import statistics
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
+from rakelight.data.photos import list_photos
+from rakelight.data.tables import TABLE_SUFFIXES, read_table
 from rakelight.gauge.results import Measure, Measurement
 
 
@@ -27,6 +30,19 @@ class Capability:
     """The standard deviation between photos of the same part, pooled over the parts."""
     tolerance_used: float | None
     """Six times the repeatability, in percent of the tolerance."""
+
+
+def photos_and_parts(sources: Iterable[Path]) -> tuple[list[Path], list[Hashable]]:
+    """The photos, and the part in each: from a table's `part` column, or else the photo itself."""
+    paths: list[Path] = []
+    parts: list[Hashable] = []
+    for source in sources:
+        photos = list_photos(source)
+        table = read_table(source) if source.suffix.lower() in TABLE_SUFFIXES else None
+        names = [row["part"] for row in table.rows] if table and table.has("part") else [""] * len(photos)
+        paths += photos
+        parts += [name or photo for name, photo in zip(names, photos, strict=True)]
+    return paths, parts
 
 
 def capability(

@@ -23,11 +23,15 @@ _MODEL = (
 )
 
 
-def fit_checkerboard(photos: Sequence[Path], square: float, units: str) -> Calibration:
+def fit_checkerboard(
+    photos: Sequence[Path], squares: tuple[int, int], square: float, units: str
+) -> Calibration:
     """The first photo shows the board where parts will lie; any others show it moved or tilted."""
     if not 0 < square < np.inf:
         raise ConfigError(f"A square's side must be above 0, not {square}")
-    views = [_corners(photo) for photo in track(photos, "Checkerboards")]
+    if not 4 <= min(squares) <= max(squares) <= 200:
+        raise ConfigError("A checkerboard needs between 4 and 200 squares each way.")
+    views = [_corners(photo, squares) for photo in track(photos, "Checkerboards")]
     size = views[0][0]
     if any(other != size for other, _, _ in views):
         raise DataError("The checkerboard photos differ in size, so they are not from one camera set-up.")
@@ -60,7 +64,7 @@ def fit_checkerboard(photos: Sequence[Path], square: float, units: str) -> Calib
     error = float(np.sqrt(np.mean(np.abs(lens.correct(seen) - perfect) ** 2)))
     if error > _WORST_MISFIT:
         raise DataError(
-            f"{photos[0]}: the corners miss a regular grid by {error:.1f} pixels. Is the board flat?"
+            f"{photos[0]}: the corners miss a regular grid by {error:.1f} pixels. Is the board flat, and are its squares counted right?"
         )
     lens = lens.model_copy(update={"error": error})
     covariance = ((lens.scale_error() ** 2, 0), (0, UNKNOWN_EDGE**2))
@@ -76,22 +80,23 @@ def _nearest_grid(grid: Points, seen: Points) -> tuple[complex, Points]:
     return pitch, seen.mean() + pitch * centred
 
 
-def _corners(photo: Path) -> tuple[tuple[int, int], Points, Points]:
+def _corners(photo: Path, squares: tuple[int, int]) -> tuple[tuple[int, int], Points, Points]:
     """The photo's size, and its inner corners: counted in squares, and in pixels."""
     pixels = to_grey(read_photo(photo))
     scale = min(1, _SEARCH_SIDE / max(pixels.shape))
     small = cv2.resize(viewable(pixels), None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-    found, corners, layout = cv2.findChessboardCornersSBWithMeta(small, (4, 4), cv2.CALIB_CB_LARGER)
+    layout = (squares[1] - 1, squares[0] - 1)
+    found, corners = cv2.findChessboardCornersSB(small, layout[::-1], flags=cv2.CALIB_CB_EXHAUSTIVE)
     if not found:
-        raise DataError(f"{photo}: no checkerboard of at least 5 × 5 squares in view")
+        raise DataError(f"{photo}: no checkerboard of {squares[0]} × {squares[1]} squares is wholly in view")
     rough = (to_points(corners) + (0.5 + 0.5j)) / scale - (0.5 + 0.5j)
-    reach = int(np.clip(np.abs(np.diff(rough.reshape(layout.shape))).min() / 3, 2, 25))
+    reach = int(np.clip(np.abs(np.diff(rough.reshape(layout))).min() / 3, 2, 25))
     exact = cv2.cornerSubPix(
         cv2.GaussianBlur(pixels.astype(np.float32), (0, 0), 1.5),
-        to_pairs(rough).astype(np.float32)[:, None],
+        to_pairs(rough).astype(np.float32).reshape(-1, 1, 2),
         (reach, reach),
         (-1, -1),
         (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-4),
     )
-    rows, columns = np.indices(layout.shape)
+    rows, columns = np.indices(layout)
     return (pixels.shape[1], pixels.shape[0]), (columns + 1j * rows).ravel(), to_points(exact)

@@ -99,7 +99,7 @@ class Drawing(Section):
     search: Positive | None = None
     burr: Positive | None = None
     threshold: Positive | None = None
-    smoothing: Annotated[int, Field(ge=0, le=MAX_SMOOTHING)] | None = None
+    smoothing: Annotated[int, Field(ge=0, le=MAX_SMOOTHING)] = 1
     features: Annotated[dict[str, Feature], Field(min_length=1, max_length=200)]
     measures: Annotated[dict[str, Dimension], Field(min_length=1)]
 

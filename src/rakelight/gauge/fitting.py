@@ -1,17 +1,20 @@
 """Fitting a drawn circle or line to edge points, past dust and burrs. Lengths are in pixels."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
+from rakelight.core.edges.candidates import deviation
 from rakelight.gauge.shapes import Circle, Line, Points, Shape, Values, dot
 
 _TRIES, _VOTERS = 150, 96
 _DRAWS = np.random.default_rng(0).random((3, _TRIES, 1))
 """Fixed, so that a photo always gives the same result."""
 _FEWEST_POINTS = 12
-_TUKEY = 4.685
+_TRIM = 3
 _LEAST_SCATTER = 0.02
 _SECTOR = 5
 _MOST_SECTORS = 240
@@ -31,7 +34,7 @@ class Fit:
     """From the highest to the lowest point of the edge, without dust and burrs."""
     form_error: float
     ignored: Points
-    """The edge points that the fit gave no weight."""
+    """The edge points that the fit left out."""
 
 
 def fit_shapes(
@@ -93,34 +96,33 @@ def _fit(shape: Shape, points: Points, normals: Points, search: float, burr: flo
     points = points[near[dot(shape.normal(points[near]), normals[near]) > -0.5]]
     if len(points) < _FEWEST_POINTS:
         raise NotFoundError("too small to measure at this pixel size")
-    # Edge pixels lie √2 apart on a diagonal; weighting by that gives each stretch of edge an equal say.
-    normal = shape.normal(points)
-    spacing = 1 / np.maximum(np.abs(normal.real), np.abs(normal.imag))
     for _ in range(3):
         slopes = shape.slopes(points)
-        step, weights = _robust_step(slopes, shape.height(points), spacing)
+        step, kept = _robust_step(slopes, shape.height(points))
         shape = shape.moved(*step)
         if np.abs(step[1:] @ slopes[1:]).max() < 0.05:
             break
     heights, shares = shape.height(points), shape.share(points).clip(0, 1 - 1e-9)
     form, form_error = _form(shape, shares, heights, burr)
-    return Fit(shape, _errors(shape, shares, heights, weights), form, form_error, points[weights == 0])
+    return Fit(shape, _errors(shape, shares[kept], heights[kept]), form, form_error, points[~kept])
 
 
-def _robust_step(slopes: Values, heights: Values, spacing: Values) -> tuple[Values, Values]:
-    """Least squares with Tukey's weights, which fall to nothing for points far from the rest."""
+def _robust_step(slopes: Values, heights: Values) -> tuple[Values, NDArray[np.bool_]]:
+    """Least squares on the points within three deviations. Returns the step and which points those are.
+
+    The deviation comes from the median, so dust on up to half of the edge does not widen it.
+    """
     step, left = np.zeros(len(slopes)), heights
     for _ in range(20):
-        middle = len(left) // 2
-        scatter = max(_LEAST_SCATTER, 1.4826 * np.partition(np.abs(left), middle)[middle])
-        weights = spacing * np.maximum(1 - (left / (_TUKEY * scatter)) ** 2, 0) ** 2
-        weighted = slopes * weights
+        misses = np.abs(left)
+        kept = misses < _TRIM * max(_LEAST_SCATTER, deviation(misses))
+        weighted = slopes * kept
         change = np.linalg.lstsq(weighted @ slopes.T, weighted @ left)[0]
         step, rise = step + change, change @ slopes
         left = left - rise
         if np.abs(rise).max() < 1e-3:
             break
-    return step, weights
+    return step, kept
 
 
 def _form(shape: Shape, shares: Values, heights: Values, burr: float) -> tuple[float, float]:
@@ -136,7 +138,7 @@ def _form(shape: Shape, shares: Values, heights: Values, burr: float) -> tuple[f
     order = np.argsort(sectors * (np.ptp(heights) + 1) + heights)
     profile = np.full(count, np.inf)
     profile[seen] = heights[order[(np.cumsum(sizes) - (sizes + 1) // 2)[seen]]]
-    half = max(1, round(burr / shape.length * count / 2))
+    half = math.ceil((burr / shape.length * count + 1) / 2)
 
     def windows(values: Values) -> Values:
         padded = np.pad(values, half, "wrap") if shape.closed else np.pad(values, half, "reflect")
@@ -145,19 +147,19 @@ def _form(shape: Shape, shares: Values, heights: Values, burr: float) -> tuple[f
     opened = windows(windows(profile).min(axis=1)).max(axis=1)
     if np.isinf(opened).any() or seen.mean() < 0.75:
         raise NotFoundError(f"{1 - seen.mean():.0%} of its edge is missing or hidden")
-    noise = 1.4826 * float(np.median(np.abs(np.diff(profile[seen], 2)))) / np.sqrt(6)
+    noise = deviation(np.abs(np.diff(profile[seen], 2))) / 6**0.5
     return float(np.ptp(opened)), 2 * noise
 
 
-def _errors(shape: Shape, shares: Values, heights: Values, weights: Values) -> Values:
+def _errors(shape: Shape, shares: Values, heights: Values) -> Values:
     """Neighbouring points err together, so the fit's error comes from the means of long blocks of them."""
     count = int(np.clip(shape.length / _SECTOR, 4, _BLOCKS))
     blocks = (shares * count).astype(np.intp)
-    totals = np.bincount(blocks, weights, count)
+    totals = np.bincount(blocks, minlength=count)
     used = np.flatnonzero(totals > 0)
     if len(used) < max(4, count / 2):
         raise NotFoundError(f"less than half of its edge follows a {type(shape).__name__.lower()}")
-    means = np.bincount(blocks, weights * heights, count)[used] / totals[used]
+    means = np.bincount(blocks, heights, count)[used] / totals[used]
     variance = np.mean(np.diff(means) ** 2) / 2
     slopes = shape.slopes(shape.at((used + 0.5) / count))
     strengths, directions = np.linalg.eigh(slopes @ slopes.T)

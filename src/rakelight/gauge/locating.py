@@ -11,7 +11,7 @@ from rakelight.core.errors import PhotoError
 from rakelight.core.images import Pixels
 from rakelight.gauge.shapes import TURN, Circle, Line, Points, Pose, Shape, outline, to_pairs, to_points
 
-_LEAST_CONTRAST = 8
+_LEAST_CONTRAST = 16
 """In deviations of the noise."""
 _MOST_OUTLINES = 64
 _MOST_SIDES = 24

@@ -105,12 +105,12 @@ def fit_masters(drawing: Drawing, masters: Sequence[Master], lens: Lens | None =
         if isinstance(reading := reading_of(drawing.measures[name], master.survey), Reading)
     ]
     sizes = [entry for entry in seen if drawing.measures[entry[0]].type in SIZES]
+    if not sizes or min(known for *_, known in sizes) <= 0:
+        raise DataError("The masters' known diameters, widths and distances must be above 0.")
     names = np.array([name for name, *_ in sizes])
     design = np.array([(reading.value, reading.growth) for _, _, reading, _ in sizes])
     truth = np.array([known for *_, known in sizes])
     rough = lens.pixel_size if lens else float(np.median(truth / design[:, 0]))
-    if rough <= 0:
-        raise DataError("The masters' known sizes must be above 0.")
     # The unknowns are the scale's relative error and the offset. A checkerboard already fixes the first.
     scale_error = lens.scale_error() if lens else 1
     prior = np.diag([scale_error**-2, _LIKELY_OFFSET**-2])
@@ -128,7 +128,7 @@ def fit_masters(drawing: Drawing, masters: Sequence[Master], lens: Lens | None =
     if np.abs(misfit).max() > _WORST_MISFIT:
         name, master, _, known = sizes[np.abs(misfit).argmax()]
         raise DataError(
-            f"{master.image}: a {name} of {known:g} disagrees with the other known sizes "
+            f"{master.image}: {name} = {known:g} disagrees with the other known sizes "
             f"by {np.abs(misfit).max() * rough:.3g} {drawing.units}. Check the table."
         )
     pixel_size = rough * (1 + solution[0])

@@ -10,7 +10,7 @@ from rakelight.gauge.shapes import Shape
 
 @dataclass(frozen=True)
 class Measure:
-    """One dimension of one part. Where a feature was not found, the verdict is `error` and there is no value."""
+    """One dimension of one part. Where a feature was not found, it is an `error` with no value."""
 
     name: str
     value: float | None

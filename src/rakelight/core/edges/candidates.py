@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import cv2
 import numpy as np
@@ -14,35 +14,46 @@ Indices: TypeAlias = NDArray[np.intp]
 
 _STRIP_PIXELS = 2**18
 """Strips of this size stay in the processor's cache."""
-_NOISE_SAMPLES = 20_000
+_SAMPLES = 20_000
+_SHARP = 0.45
+"""A sharp edge takes at least this share of its contrast in one step between neighbours."""
 _SHARE_OF_CONTRAST = 0.08
 _NOISE_DEVIATIONS = 5
 _GRADIENT_NOISE = {False: math.sqrt(2) / 2, True: math.sqrt(12) / 18}
 """A gradient's deviation for unit pixel noise, without and with 3 × 3 smoothing."""
 
 
+def deviation(misses: NDArray[Any]) -> float:
+    """The standard deviation of normal errors from the median of their sizes, which outliers do not move."""
+    middle = misses.size // 2
+    return 1.4826 * float(np.partition(misses, middle, axis=None)[middle]) if misses.size else 0
+
+
 @dataclass(frozen=True)
 class Levels:
-    """A photo's range of intensities and its noise, in its own units."""
+    """What the default settings need to know of a photo, in its own units, from a few rows and columns."""
 
     contrast: float
     noise: float
+    steepest: float
+    """The largest difference between neighbours."""
 
     @classmethod
     def of(cls, grey: Pixels) -> "Levels":
         darkest, brightest, _, _ = cv2.minMaxLoc(grey)
-        rows = grey[:: max(1, grey.size // _NOISE_SAMPLES)].astype(np.float32)
-        bends = np.abs(np.diff(rows, 2)).ravel()
-        median = float(np.partition(bends, bends.size // 2)[bends.size // 2]) if bends.size else 0
-        return cls(brightest - darkest, median * 1.4826 / math.sqrt(6))
+        apart = max(1, grey.size // _SAMPLES)
+        across, down = (np.diff(lines[::apart].astype(np.float32)) for lines in (grey, grey.T))
+        steepest = max(float(np.abs(steps).max(initial=0)) for steps in (across, down))
+        return cls(brightest - darkest, deviation(np.abs(np.diff(across))) / math.sqrt(6), steepest)
 
     def noise_floor(self, smoothed: bool) -> float:
         return _NOISE_DEVIATIONS * _GRADIENT_NOISE[smoothed] * self.noise
 
     @property
-    def noisy(self) -> bool:
-        """Whether noise would hide faint edges unless the photo is smoothed."""
-        return self.noise_floor(False) > _SHARE_OF_CONTRAST * self.contrast
+    def needs_smoothing(self) -> bool:
+        """Noise hides faint edges, and even slight noise splits a blurred edge into several."""
+        faintest = _SHARE_OF_CONTRAST * self.contrast
+        return self.noise_floor(False) > faintest or faintest < self.steepest < _SHARP * self.contrast
 
     def threshold(self, smoothed: bool) -> float:
         return max(_SHARE_OF_CONTRAST * self.contrast, self.noise_floor(smoothed))

@@ -50,7 +50,7 @@ def find_edges(photo: PhotoSource, threshold: float | None = None, smoothing: in
     `threshold` is the least gradient, in grey levels of 255 a pixel at any bit depth. By default it is
     8 % of the photo's contrast, or what keeps noise out if that is more.
     `smoothing` 0 is the most exact on clean photos, 1 smooths 3 × 3 first, and each step beyond adds
-    a round of restoration. By default it is 1 for a noisy photo and 0 otherwise.
+    a round of restoration. By default it is 1 for a noisy or blurred photo and 0 otherwise.
     """
     if smoothing is not None and not 0 <= smoothing <= MAX_SMOOTHING:
         raise ConfigError(f"smoothing must lie between 0 and {MAX_SMOOTHING}, not {smoothing}")
@@ -84,7 +84,7 @@ def _settings(grey: Pixels, threshold: float | None, smoothing: int | None) -> t
         threshold *= _white(grey) / 255
     if threshold is None or smoothing is None:
         levels = Levels.of(grey)
-        smoothing = int(levels.noisy) if smoothing is None else smoothing
+        smoothing = int(levels.needs_smoothing) if smoothing is None else smoothing
         one_step = 1e-5 if grey.dtype.kind == "f" else 1
         threshold = threshold or max(levels.threshold(smoothing > 0), one_step)
     return threshold, smoothing

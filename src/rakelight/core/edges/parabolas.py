@@ -111,8 +111,8 @@ def _grow(steepness: Floats, wide: NDArray[np.bool_]) -> tuple[Floats, Floats]:
         growing = np.ones(outwards[:, 0].shape, bool)
         growing[0] = wide | (outwards[0, 0] >= outwards[0, 1])
         length = growing.astype(np.float32)
-        for row in range(2, REACH + 1):
-            growing &= outwards[:, row - 1] >= outwards[:, row]
+        for row in range(1, REACH):
+            growing &= outwards[:, row] >= outwards[:, row + 1]
             length += growing
         lengths.append(np.minimum(length, _TALLEST))
     return lengths[0], lengths[1][::-1]
