@@ -127,7 +127,8 @@ def agreement(folder):
                 close = np.abs(theirs - pixels).max(axis=1) <= 1.5
                 notes.append(
                     f"{name}, {smoothing}: normal, curvature and intensities within 0.001 for "
-                    f"{np.mean(np.max(gaps, axis=0)[same] < 1e-3):.2%} of the same points; of MATLAB's {close.sum()} "
+                    f"{np.mean(np.max(gaps, axis=0)[same] < 1e-3):.2%} of the same points; of MATLAB's "
+                    f"{close.sum()} "
                     f"points within 1.5 pixels of their own pixel, {same[close].mean():.2%} are the same"
                 )
     print(*notes, sep="\n")

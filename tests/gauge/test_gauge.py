@@ -207,3 +207,30 @@ def test_a_gauge_with_no_scale_is_refused(bench):
         load_gauge(bench.file(bench.WASHER, head=""))
     with pytest.raises(ConfigError, match="rakelight calibrate"):
         load_gauge(bench.file(bench.WASHER, head='pixel_size = 0.1\ncalibration = "absent.json"'))
+
+
+def test_parts_that_touch_are_not_passed_on_the_strength_of_one(bench):
+    size = (520, 260)
+    good = disc(size, 150 + 130j, 100) - disc(size, 150 + 130j, 60)
+    bad = disc(size, 349 + 130j, 101) - disc(size, 349 + 130j, 60)
+    found = bench.gauge(bench.WASHER).measure(bench.shoot(np.maximum(good, bad)))
+    assert (found.verdict, "two places" in found.reason) == ("error", True)
+
+
+@pytest.mark.parametrize("length", [40, 50, 85])
+def test_long_upright_edges_are_both_found(bench, length):
+    gauge = bench.gauge(f"""
+        features.one = {{ type = "line", start = [0, 0], end = [{length}, 0] }}
+        features.other = {{ type = "line", start = [0, 2], end = [{length}, 2] }}
+        measures.width = {{ type = "width", of = ["one", "other"], low = 1.9, high = 2.1 }}
+    """)
+    end = 20j + 10j * length
+    photo = photograph(polygon((100, 900), [40.2 + 20j, 60.5 + 20j, 60.5 + end, 40.2 + end]))
+    assert gauge.measure(photo)["width"].value == pytest.approx(2.03, abs=0.002)
+
+
+def test_a_hidden_stretch_of_edge_is_an_error(bench):
+    cover = np.maximum(bench.washer(), disc(bench.SIZE, CENTRE + 100, 25))
+    found = bench.gauge(bench.WASHER).measure(bench.shoot(cover))
+    assert (found["outer"].value, found["inner"].verdict) == (None, "pass")
+    assert "missing or hidden" in found.reason

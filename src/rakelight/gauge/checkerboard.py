@@ -64,7 +64,8 @@ def fit_checkerboard(
     error = float(np.sqrt(np.mean(np.abs(lens.correct(seen) - perfect) ** 2)))
     if error > _WORST_MISFIT:
         raise DataError(
-            f"{photos[0]}: the corners miss a regular grid by {error:.1f} pixels. Is the board flat, and are its squares counted right?"
+            f"{photos[0]}: the corners miss a regular grid by {error:.1f} pixels. "
+            "Is the board flat, and are its squares counted right?"
         )
     lens = lens.model_copy(update={"error": error})
     covariance = ((lens.scale_error() ** 2, 0), (0, UNKNOWN_EDGE**2))

@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from rakelight.core.edges.candidates import deviation
@@ -13,11 +13,11 @@ from rakelight.gauge.shapes import Circle, Line, Points, Shape, Values, dot
 _TRIES, _VOTERS = 150, 96
 _DRAWS = np.random.default_rng(0).random((3, _TRIES, 1))
 """Fixed, so that a photo always gives the same result."""
+_GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 _FEWEST_POINTS = 12
 _TRIM = 3
 _LEAST_SCATTER = 0.02
 _SECTOR = 5
-_MOST_SECTORS = 240
 _BLOCKS = 24
 
 
@@ -42,7 +42,9 @@ def fit_shapes(
 ) -> dict[str, Fit | str]:
     """Each feature's fit, or why it has none. `normals` point out of the material."""
     drawn = {name: _without_corners(shape, search) for name, shape in drawn.items()}
-    sparse = slice(None, None, max(1, int(min(shape.length for shape in drawn.values()) // _VOTERS // 2)))
+    # A sample at fixed steps could fall on one of two upright edges every time.
+    needed = 2 * _VOTERS / min(shape.length for shape in drawn.values())
+    sparse = np.flatnonzero(np.arange(len(points)) * _GOLDEN_RATIO % 1 < needed)
     # Each point speaks only for the feature drawn nearest, or two close features could take the same edge.
     distances = np.array([_distance(shape, points[sparse]) for shape in drawn.values()])
     nearest = np.where(distances.min(axis=0) < 2 * search, distances.argmin(axis=0), -1)
@@ -116,8 +118,8 @@ def _robust_step(slopes: Values, heights: Values) -> tuple[Values, NDArray[np.bo
     for _ in range(20):
         misses = np.abs(left)
         kept = misses < _TRIM * max(_LEAST_SCATTER, deviation(misses))
-        weighted = slopes * kept
-        change = np.linalg.lstsq(weighted @ slopes.T, weighted @ left)[0]
+        used = slopes * kept
+        change = np.linalg.lstsq(used @ slopes.T, used @ left)[0]
         step, rise = step + change, change @ slopes
         left = left - rise
         if np.abs(rise).max() < 1e-3:
@@ -129,9 +131,9 @@ def _form(shape: Shape, shares: Values, heights: Values, burr: float) -> tuple[f
     """The edge's peak-to-valley height and its standard error.
 
     Dust and burrs add material over a short stretch, so peaks narrower than `burr` are cut off.
-    Valleys are material missing from the part, and count however narrow they are.
+    Valleys are material missing from the part, and count from half a sector wide.
     """
-    count = int(np.clip(shape.length / _SECTOR, 4, _MOST_SECTORS))
+    count = max(4, int(shape.length / _SECTOR))
     sectors = (shares * count).astype(np.intp)
     sizes = np.bincount(sectors, minlength=count)
     seen = sizes > 0
@@ -140,11 +142,9 @@ def _form(shape: Shape, shares: Values, heights: Values, burr: float) -> tuple[f
     profile[seen] = heights[order[(np.cumsum(sizes) - (sizes + 1) // 2)[seen]]]
     half = math.ceil((burr / shape.length * count + 1) / 2)
 
-    def windows(values: Values) -> Values:
-        padded = np.pad(values, half, "wrap") if shape.closed else np.pad(values, half, "reflect")
-        return sliding_window_view(padded, 2 * half + 1)
-
-    opened = windows(windows(profile).min(axis=1)).max(axis=1)
+    padded = np.pad(profile, 2 * half, "wrap") if shape.closed else np.pad(profile, 2 * half, "reflect")
+    opened = cv2.morphologyEx(padded[None], cv2.MORPH_OPEN, np.ones((1, 2 * half + 1), np.uint8))
+    opened = opened[0, 2 * half : -2 * half]
     if np.isinf(opened).any() or seen.mean() < 0.75:
         raise NotFoundError(f"{1 - seen.mean():.0%} of its edge is missing or hidden")
     noise = deviation(np.abs(np.diff(profile[seen], 2))) / 6**0.5
@@ -163,4 +163,4 @@ def _errors(shape: Shape, shares: Values, heights: Values) -> Values:
     variance = np.mean(np.diff(means) ** 2) / 2
     slopes = shape.slopes(shape.at((used + 0.5) / count))
     strengths, directions = np.linalg.eigh(slopes @ slopes.T)
-    return (directions * np.sqrt(variance / strengths)).T
+    return (directions * np.sqrt(variance / np.maximum(strengths, 1e-12))).T

@@ -17,6 +17,8 @@ _MOST_OUTLINES = 64
 _MOST_SIDES = 24
 _MOST_ANCHORS = 4
 _SAMPLES = 16
+_GOOD_FIT = 0.5
+"""On a scale from 0, where a drawing lies on the outlines, to 1, where all of it is out of reach."""
 _TURNS = np.exp(1j * TURN * np.arange(240) / 240)
 
 
@@ -87,7 +89,8 @@ def find_pose(part: Silhouette, shapes: Sequence[Shape], search: float, either_f
     distance = np.sqrt(np.minimum(cv2.distanceTransform(canvas, cv2.DIST_L2, 3), reach))
     # The photo's border is no edge of the part, and whatever lies beyond the canvas is far from one.
     distance[:1] = distance[-3:] = distance[:, :1] = distance[:, -3:] = np.sqrt(reach)
-    best = (np.inf, Pose())
+    distance /= np.sqrt(reach)
+    tried = []
     for mirrored in (False, True) if either_face else (False,):
         faces = [shape.placed(Pose(mirrored=mirrored)) for shape in shapes]
         samples = np.concatenate([outline(shape, _SAMPLES) for shape in faces])
@@ -96,9 +99,22 @@ def find_pose(part: Silhouette, shapes: Sequence[Shape], search: float, either_f
             rows = np.rint(spots.imag).clip(0, canvas.shape[0] - 1).astype(np.intp)
             columns = np.rint(spots.real).clip(0, canvas.shape[1] - 1).astype(np.intp)
             costs = distance[rows, columns].mean(axis=1)
-            if costs[pick := costs.argmin()] < best[0]:
-                best = (costs[pick], Pose(shifts[pick], turns[pick], mirrored))
-    return best[1]
+            pick = costs.argmin()
+            tried.append(
+                (costs[pick], spots[pick].mean() * part.step, Pose(shifts[pick], turns[pick], mirrored))
+            )
+    if not tried:
+        raise PhotoError("the part has no straight side like the drawing's")
+    _, middle, pose = min(tried, key=lambda guess: guess[0])
+    # Parallel lines alone can slide along a long part, and measure the same wherever they stop.
+    ways = [shape.direction for shape in shapes if isinstance(shape, Line)]
+    slides = len(ways) == len(shapes) and all(abs((way / ways[0]).imag) < 0.01 for way in ways)
+    apart = enclosing(samples).radius
+    if not slides and any(cost < _GOOD_FIT and abs(other - middle) > apart for cost, other, _ in tried):
+        raise PhotoError(
+            "the drawing fits in two places: parts touch, or it needs more of the part's features"
+        )
+    return pose
 
 
 def _guesses(part: Silhouette, shapes: Sequence[Shape], search: float) -> Iterator[tuple[Points, Points]]:

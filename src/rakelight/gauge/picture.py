@@ -123,10 +123,10 @@ def _summary(measure: Measure) -> str:
     if measure.value is None or measure.uncertainty is None:
         return f"{measure.name}   error: {measure.reason}"
     limits = [
-        f"{word} {v:.10g}" for word, v in (("from", measure.low), ("to", measure.high)) if v is not None
+        f"{word} {v:.10g}" for word, v in (("min", measure.low), ("max", measure.high)) if v is not None
     ]
     value = written(measure.value, measure.uncertainty, measure.unit)
-    return f"{measure.name}   {value}   ({' '.join(limits)})   {measure.verdict}"
+    return f"{measure.name}   {value}   ({', '.join(limits)})   {measure.verdict}"
 
 
 def _badge(picture: Pixels, number: int, centre: tuple[int, int], colour: Colour) -> None:
@@ -135,4 +135,4 @@ def _badge(picture: Pixels, number: int, centre: tuple[int, int], colour: Colour
 
 
 def _write(picture: Pixels, text: str, origin: tuple[int, int], colour: Colour) -> None:
-    cv2.putText(picture, text, origin, colour, cv2.FontFace("sans"), _TYPE_SIZE)
+    cv2.putText(picture, text, origin, colour, cv2.FontFace("sans"), _TYPE_SIZE, 500)

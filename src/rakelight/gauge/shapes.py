@@ -63,7 +63,8 @@ class Circle:
         return self.centre + self.radius * np.exp(1j * (self.start + self.sweep * shares))
 
     def share(self, points: Points) -> Values:
-        return (np.angle(points - self.centre) - self.start) % TURN / self.sweep
+        turned = (points - self.centre) * -np.exp(-1j * self.start)  # the start is now at an angle of -π
+        return (np.angle(turned) + np.pi) / self.sweep
 
     def height(self, points: Any) -> Any:
         """How far points stand out of the material."""

@@ -82,10 +82,12 @@ class Candidates:
     def window(self, pixels: Pixels, columns: int, rows: int) -> NDArray[np.float32]:
         """The pixels up to `columns` and `rows` away from each candidate: column × row × candidate."""
         flat = pixels.reshape(-1)
-        centre = self.index + np.arange(-rows, rows + 1)[:, None] * self.along
-        window = np.empty((2 * columns + 1, *centre.shape), np.float32)
-        for column in range(-columns, columns + 1):
-            window[column + columns] = flat.take(centre + column * self.across)
+        index = np.arange(-rows, rows + 1)[:, None] * self.along
+        index += self.index - columns * self.across
+        window = np.empty((2 * columns + 1, *index.shape), np.float32)
+        for column in window:
+            column[:] = flat.take(index)
+            index += self.across
         return window
 
 
@@ -95,38 +97,32 @@ def find_candidates(pixels: Pixels, threshold: float, margin: int) -> Candidates
     rows = max(1, _STRIP_PIXELS // width)
     tops = range(2, height - 2, rows) if width > 4 else ()
     strips = [_peaks(pixels, top, min(top + rows, height - 2), threshold) for top in tops]
-    index, dx, dy = map(np.concatenate, zip((np.empty(0, np.intp),) * 3, *strips, strict=True))
+    index, flat = np.concatenate([np.empty(0, np.intp), *strips]), pixels.reshape(-1)
+    # Central differences, which are twice the gradient.
+    dx, dy = (np.subtract(flat[index + step], flat[index - step], dtype=np.float32) for step in (1, width))
     y, x = np.divmod(index, width)
     upright = np.abs(dy) >= np.abs(dx)
     room_x, room_y = np.minimum(x, width - 1 - x), np.minimum(y, height - 1 - y)
     inside = (room_x >= 2) & (np.where(upright, room_y, room_x) >= margin)
+    steep = dx * dx + dy * dy > 4 * threshold**2
     across = np.where(upright, 1, width) * np.where(dx * dy >= 0, 1, -1)
     level = np.minimum(np.abs(dx), np.abs(dy)) < 2 * threshold / 25
-    return Candidates(index, np.where(upright, width, 1), across, level)[inside]
+    return Candidates(index, np.where(upright, width, 1), across, level)[inside & steep]
 
 
-def _peaks(pixels: Pixels, top: int, bottom: int, threshold: float) -> tuple[Indices, Pixels, Pixels]:
-    """A strip's edge pixels, with their central differences (twice the gradient)."""
+def _peaks(pixels: Pixels, top: int, bottom: int, threshold: float) -> Indices:
+    """A strip's pixels that are steepest in their column, and steep enough on one axis to be edges."""
     width = pixels.shape[1]
     flat = pixels.reshape(-1)
-    start, stop = top * width, bottom * width
-
-    def shifted(step: int) -> Pixels:
-        return flat[start + step : stop + step].reshape(-1, width)
-
-    larger = cv2.max(cv2.absdiff(shifted(1), shifted(-1)), cv2.absdiff(shifted(width), shifted(-width)))
+    start, stop = (top - 1) * width, (bottom + 1) * width
+    sizes = np.empty((2, bottom - top + 2, width), pixels.dtype)
+    for size, step in zip(sizes, (1, width), strict=True):
+        after, before = (flat[start + way : stop + way].reshape(-1, width) for way in (step, -step))
+        cv2.absdiff(after, before, size)
     least = math.sqrt(2) * threshold
-    index = np.flatnonzero(larger > (least if pixels.dtype.kind == "f" else int(least))) + start
-
-    def difference(at: Indices, step: int | Indices) -> Pixels:
-        return np.subtract(flat.take(at + step), flat.take(at - step), dtype=np.float32)
-
-    dx, dy = difference(index, 1), difference(index, width)
-    step = np.where(np.abs(dy) >= np.abs(dx), width, 1)
-    peak = larger.reshape(-1).take(index - start)
-    keep = np.flatnonzero(
-        (peak >= np.abs(difference(index - step, step)))
-        & (peak > np.abs(difference(index + step, step)))
-        & (dx * dx + dy * dy > 4 * threshold**2)
-    )
-    return index[keep], dx[keep], dy[keep]
+    steep = cv2.max(sizes[0, 1:-1], sizes[1, 1:-1]) > (least if pixels.dtype.kind == "f" else int(least))
+    index = np.flatnonzero(steep) + width
+    upright = sizes[1].take(index) >= sizes[0].take(index)
+    at, step = index + upright * sizes[0].size, 1 + upright * (width - 1)
+    peak = sizes.take(at)
+    return index.compress((peak >= sizes.take(at - step)) & (peak > sizes.take(at + step))) + start

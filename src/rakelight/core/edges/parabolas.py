@@ -142,7 +142,9 @@ def _solve(
     rows = _rows(window)
     inside = (rows >= -back[:, None]) & (rows <= forth[:, None])
     # What a column holds beyond the intensity ahead is the length of it that lies behind the edge.
-    left, middle, right = ((window - ahead) * inside).sum(axis=1) / (behind - ahead) - back - 0.5
+    excess = window - ahead
+    excess *= inside
+    left, middle, right = excess.sum(axis=1) / (behind - ahead) - back - 0.5
     c = (left + right) / 2 - middle
     return middle - c * spread / 12, (right - left) / 2, c
 
