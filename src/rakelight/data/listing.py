@@ -26,15 +26,19 @@ def _cell(value: Any, folder: Path) -> Any:
     return relative if safe_cell(relative) == relative else f"./{relative}"
 
 
+def filled_columns(rows: Sequence[Mapping[str, Any]]) -> list[str]:
+    names = dict.fromkeys(name for row in rows for name in row)
+    return [name for name in names if any(row.get(name) is not None for row in rows)]
+
+
 def write_rows(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
     """A CSV of the columns that hold anything, with paths relative to itself."""
-    names = dict.fromkeys(name for row in rows for name in row)
-    columns = [name for name in names if any(row.get(name) is not None for row in rows)]
+    columns = filled_columns(rows)
     path.parent.mkdir(parents=True, exist_ok=True)
     folder = path.parent.resolve()
     with path.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(columns)
+        writer.writerow(map(safe_cell, columns))
         writer.writerows([_cell(row.get(column), folder) for column in columns] for row in rows)
 
 

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 
 def augment(photos: Tensor, rotation: float, shift: float, crop: float) -> Tensor:
-    """Turn each photo by up to `rotation` degrees, and shift and crop it by up to those shares of its side."""
+    """Turn each photo by up to `rotation` degrees, and shift and crop it by up to those shares."""
     if not (rotation or shift or crop):
         return photos
     turn, across, down, zoom = torch.rand(4, len(photos), device=photos.device) * 2 - 1

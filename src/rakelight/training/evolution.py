@@ -1,4 +1,4 @@
-"""A genetic algorithm over a network's weights. DEAP selects and breeds; the operators work on whole arrays."""
+"""A genetic algorithm over a network's weights. DEAP selects and breeds; the operators take whole arrays."""
 
 import random
 from collections.abc import Callable, Sequence

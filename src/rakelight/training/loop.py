@@ -159,7 +159,8 @@ def train(
         checked = assess(network, validation) if validation else (None, None)
         if not math.isfinite(total + (checked[0] or 0)):
             raise ConfigError(
-                f"Training diverged in epoch {epoch + 1}. Try --set learning_rate={recipe.learning_rate / 10:g}"
+                f"Training diverged in epoch {epoch + 1}. "
+                f"Try --set learning_rate={recipe.learning_rate / 10:g}"
             )
         history.append(
             Epoch(

@@ -30,14 +30,14 @@ _TRAVEL = np.arange(-10, 75, _STYLUS_STEP)
 
 @dataclass(frozen=True)
 class Block:
-    """Positions are in mm from the block's corner, along the feed (x) and across it (y). Heights are in µm."""
+    """Positions are in mm from a corner, along the feed (x) and across it (y). Heights are in µm."""
 
     feed: float
     seed: tuple[int, ...]
 
     @cached_property
     def _feed_marks(self) -> Field:
-        """The profile along the feed: at each point, the lowest that any insert's curved wiper edge reached."""
+        """The profile along the feed: at each point, the lowest that any insert's curved edge reached."""
         rng = np.random.default_rng([*self.seed, 1])
         per_insert = self.feed / _SPINDLE / len(_RUN_OUT)
         run_out = _RUN_OUT + rng.normal(0, 0.15, len(_RUN_OUT))

@@ -110,7 +110,7 @@ class Machine(nn.Module):
             "offsets": offsets,
         }
         for name, array in arrays.items():
-            self.register_buffer(name, torch.tensor(array, dtype=torch.float32))
+            self.register_parameter(name, nn.Parameter(torch.tensor(array).float(), requires_grad=False))
 
     def forward(self, photos: Tensor) -> Tensor:
         standard = (self.statistics(photos) - self.mean) / self.scale
