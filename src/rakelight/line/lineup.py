@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rakelight.core.errors import suggestion
 from rakelight.line.config import StationConfig
@@ -12,6 +12,10 @@ from rakelight.line.products import Product, load_product
 from rakelight.line.records import now
 from rakelight.line.store.database import Database, get_state, set_state, state_key, upsert
 from rakelight.line.store.schema import rule_sets
+from rakelight.runtime.model import Model
+
+if TYPE_CHECKING:
+    from rakelight.gauge import Gauge
 
 
 class Lineup:
@@ -22,7 +26,7 @@ class Lineup:
         self.products = {product.name: load_product(product) for product in config.products}
         self._changing = threading.RLock()
         self._report: Callable[..., None] = lambda *_, **__: None
-        self._configured = {
+        self.configured = {
             (product.name, name): view.model
             for product in self.products.values()
             for name, view in product.inspectors.items()
@@ -34,7 +38,7 @@ class Lineup:
                 rules = {"version": product.rules_version, "rules": product.rule_set}
                 connection.execute(upsert(connection, rule_sets).values(rules).on_conflict_do_nothing())
         self._current = stored if stored in self.products else config.products[0].name
-        for name, view in self._configured:
+        for name, view in self.configured:
             if history := self.promotions(name, view):
                 self.products[name] = self.products[name].with_model(
                     view, self.folder / history[-1]["folder"]
@@ -52,6 +56,14 @@ class Lineup:
                 return product
         raise BadRequest(f"There is no product '{wanted}'. {suggestion(str(wanted), self.products)}")
 
+    def loaded(self, version: str | None) -> Model | None:
+        live = [view.model for product in self.products.values() for view in product.inspectors.values()]
+        return next((m for m in (*live, *self.configured.values()) if m and m.version == version), None)
+
+    def gauge(self, version: str | None) -> "Gauge | None":
+        gauges = (view.gauge for product in self.products.values() for view in product.inspectors.values())
+        return next((gauge for gauge in gauges if gauge and gauge.version == version), None)
+
     def report_to(self, report: Callable[..., None]) -> None:
         """Have the results of reference checks raise and clear alarms."""
         self._report = report
@@ -67,7 +79,7 @@ class Lineup:
                 self._current = name
         return self.products[name]
 
-    def check(self, name: str) -> Product:
+    def check(self, name: str | int) -> Product:
         """Run the reference check. While it fails, every part of the product gets `error`."""
         with self._changing:
             return self._install(self.named(name).rechecked())
@@ -95,13 +107,13 @@ class Lineup:
             if not history:
                 raise Conflict("The model in the station's file is live, so there is nothing to go back to.")
             history.pop()
-            folder = self.folder / history[-1]["folder"] if history else self._configured[product, view].path
+            folder = self.folder / history[-1]["folder"] if history else self.configured[product, view].path
             return self._keep(self.named(product).with_model(view, folder).rechecked(), view, history)
 
     def _key(self, product: str, view: str) -> str:
-        if (product, view) not in self._configured:
+        if (product, view) not in self.configured:
             raise BadRequest(f"No model inspects the view '{view}' of '{product}'.")
-        return state_key("promoted", self.station, product, view, self._configured[product, view].version)
+        return state_key("promoted", self.station, product, view, self.configured[product, view].version)
 
     def _keep(self, product: Product, view: str, history: list[dict[str, Any]]) -> Product:
         with self.database.write() as connection:

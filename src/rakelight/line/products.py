@@ -58,7 +58,7 @@ class View:
             return replace(shot, reason=storable(f"The inspection failed: {error!r}")), None
         results = [result for result in (prediction, measurement) if result]
         verdict = worst(result.verdict for result in results)
-        reason = " ".join(result.reason for result in results if result.verdict == verdict)
+        reason = "; ".join(result.reason for result in results if result.verdict == verdict)
         measures = measurement.to_dict().get("measures", []) if measurement else []
         verdicts = [result.verdict for result in results] + [measure["verdict"] for measure in measures]
         shot = replace(
@@ -171,7 +171,13 @@ def _with_rules_checked(product: Product) -> Product:
         else:
             key, given = "measure", str(rule.measure)
             known = [name for view in views if view.gauge for name in view.gauge.names]
-            known += [VALUE] if any(view.model and not view.labels for view in views) else []
+            estimates = [m for view in views if view.model and (m := view.model.manifest.measure)]
+            known += [VALUE] if estimates else []
+            if given == VALUE and not all(estimate.tolerance for estimate in estimates):
+                raise ConfigError(
+                    f"product '{product.name}': rules[{number}]: the model has no tolerance, so no part "
+                    "could pass at any grade. Train it with --tolerance."
+                )
         if given not in known:
             raise ConfigError(
                 f"product '{product.name}': rules[{number}].{key}: nothing here reports '{given}'. "

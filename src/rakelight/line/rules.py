@@ -161,14 +161,14 @@ class Grader:
                         rank, rule, deciding = given, by, index
         grade, reason = self.grades[rank], shots[deciding].told
         if rule:
-            reason = f"Grade {grade} by the rule '{rule}'. {reason}"
+            reason = f"{reason}; grade {grade} by the rule '{rule}'"
         if rank >= self.passing:
             return Outcome("fail", reason, deciding, grade, rule, True, defects)
         for index, (shot, of_view) in enumerate(zip(shots, found, strict=True)):
             if shot.unsure:
                 return Outcome("review", shot.told, index, defects=defects)
             if not all(finding.sure for finding in of_view):
-                doubt = f"It would pass as grade {grade}, but the kind of defect is not certain. {shot.told}"
+                doubt = f"{shot.told}; it would pass as grade {grade}, but the kind of defect is not certain"
                 return Outcome("review", doubt, index, defects=defects)
         return Outcome("pass", reason, deciding, grade, rule, rank > 0, defects)
 

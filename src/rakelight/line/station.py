@@ -7,10 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import Any, Self, TypeAlias
-
-from filelock import FileLock, Timeout
 
 from rakelight.core.errors import ConfigError, PhotoError, suggestion
 from rakelight.core.images import Pixels, encode_photo, read_photo
@@ -24,32 +21,11 @@ from rakelight.line.products import Product
 from rakelight.line.records import MAX_TEXT, Health, Record, Shot, Tags, checked, now, storable
 from rakelight.line.store import alarms, inspections
 from rakelight.line.store.database import Database, database_url, get_state, state_key
+from rakelight.line.store.sole import sole_user
 from rakelight.line.watch import HEARTBEAT_S, Watch
 
 Taken: TypeAlias = bytes | Pixels | str
 """A photo's file or pixels, or, as text, why there is no photo."""
-
-
-@contextmanager
-def alone(config: StationConfig) -> Iterator[None]:
-    """Make sure that no other process here is this station, or writes its SQLite file."""
-    url = database_url(config.database, config.data)
-    path = Path(f"{url.database}.lock")
-    if url.get_backend_name() != "sqlite":
-        path = config.data / f"{hashlib.sha256(str(config.name).encode()).hexdigest()[:12]}.lock"
-    for folder in (config.data, path.parent):
-        folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(path, thread_local=False)
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        raise ConfigError(
-            f"A station is already running on {path.parent}. Stop it, or give this one its own --data folder."
-        ) from None
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def _digest(request: list[object], photos: Sequence[bytes | None]) -> str:
@@ -77,7 +53,7 @@ class Station:
         self._counter = threading.Lock()
         self._cores = threading.Semaphore(cores())
         with ExitStack() as stack:
-            stack.enter_context(alone(config))
+            stack.enter_context(sole_user(config))
             self.database = stack.enter_context(Database(database_url(config.database, config.data)))
             self._refuse_namesake()
             self.lineup = Lineup(config, self.database, self.name)

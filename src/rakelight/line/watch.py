@@ -122,7 +122,7 @@ class Watch:
             self._lights |= {place: (model, lights[size // 2 :]) for place, (model, lights) in full.items()}
         for (product, view), (model, lights) in full.items():
             drift = model.drift_of(lights)
-            message = f"The light on {' '.join(filter(None, (product, view)))} has drifted. {drift.reason}"
+            message = f"The light on {' '.join(filter(None, (product, view)))} has drifted: {drift.reason}."
             details = {"product": product, "view": view}
             self.report("drift", state_key(product, view), message if drift.drifted else None, **details)
 

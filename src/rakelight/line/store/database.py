@@ -164,7 +164,9 @@ def get_state(connection: Connection, key: str, default: Any = None) -> Any:
 
 def set_state(connection: Connection, key: str, value: Any) -> None:
     insert = upsert(connection, state).values(key=key, value=value)
-    connection.execute(insert.on_conflict_do_update(["key"], set_={"value": insert.excluded.value}))
+    connection.execute(
+        insert.on_conflict_do_update(index_elements=["key"], set_={"value": insert.excluded.value})
+    )
 
 
 def state_key(*names: str) -> str:

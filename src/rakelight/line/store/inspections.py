@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, Select, bindparam, select, tup
 from rakelight.line.errors import NotFound
 from rakelight.line.records import TAGS, Decision, Record, Shot, Tags, now
 from rakelight.line.store.database import Database
-from rakelight.line.store.schema import SEARCHABLE, decisions, photos, records, shots
+from rakelight.line.store.schema import SEARCHABLE, decisions, photos, records, rule_sets, shots
 
 _COLUMNS = [field.name for field in fields(Record) if field.name in records.c]
 _ADD_RECORD, _ADD_SHOT, _ADD_PHOTO = records.insert(), shots.insert(), photos.insert()
@@ -163,3 +163,11 @@ def photo(connection: Connection, record_id: int, position: int) -> bytes:
     if content is None:
         raise NotFound(f"No photo is kept for view {position} of record {record_id}.")
     return content
+
+
+def kept_photos(connection: Connection, record_id: int) -> set[int]:
+    return set(connection.scalars(select(photos.c.position).where(photos.c.record_id == record_id)))
+
+
+def rule_set(connection: Connection, version: str) -> dict[str, Any] | None:
+    return connection.scalar(select(rule_sets.c.rules).where(rule_sets.c.version == version))

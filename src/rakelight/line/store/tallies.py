@@ -79,14 +79,14 @@ def add(connection: Connection, finished: Sequence[Record], times: int = 1) -> N
     insert = upsert(connection, tallies)
     sums = {name: tallies.c[name] + insert.excluded[name] for name in ("parts", "downgraded")}
     connection.execute(
-        insert.on_conflict_do_update(list(tallies.primary_key), set_=sums),
+        insert.on_conflict_do_update(index_elements=list(tallies.primary_key), set_=sums),
         [dict(zip(tallies.c.keys(), (*key, *count), strict=True)) for key, count in counts.items()],
     )
     if moments:
         insert = upsert(connection, batches)
         later = case((insert.excluded.ended > batches.c.ended, insert.excluded.ended), else_=batches.c.ended)
         connection.execute(
-            insert.on_conflict_do_update(["name"], set_={"ended": later}),
+            insert.on_conflict_do_update(index_elements=["name"], set_={"ended": later}),
             [{"name": name, "started": min(seen), "ended": max(seen)} for name, seen in moments.items()],
         )
 
@@ -128,3 +128,8 @@ def latest_batches(connection: Connection, limit: int, name: str | None = None) 
         dict(row)
         for row in connection.execute(query.where(batches.c.name == name) if name else query).mappings()
     ]
+
+
+def products(connection: Connection, since: int) -> list[str]:
+    recent = (tallies.c.span == "day", tallies.c.batch == "", tallies.c.slot >= since)
+    return sorted(connection.scalars(select(tallies.c.product).where(*recent).distinct()))

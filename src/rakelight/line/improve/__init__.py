@@ -1,0 +1,1 @@
+"""Better models from the line: teaching photos, candidates, and their comparison with the live model."""

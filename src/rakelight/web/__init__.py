@@ -1,0 +1,1 @@
+"""The station's HTTP API and pages."""

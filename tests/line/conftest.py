@@ -1,0 +1,1 @@
+from line.rig import configure, start, start_on_each  # noqa: F401
