@@ -51,16 +51,16 @@ def fit_checkerboard(
     pitch, perfect = min(fits, key=lambda fit: np.abs(fit[1] - seen).sum())
     # The outer squares reach one step beyond the last corners.
     rim = (seen[:, None] + pitch * np.array([1 + 1j, 1 - 1j, -1 + 1j, -1 - 1j])).ravel()
-    lens = Lens(
-        camera=camera.tolist(),
-        distortion=distortion.ravel().tolist(),
-        plane=np.eye(3).tolist(),
-        covered=cv2.convexHull(to_pairs(rim).astype(np.float32)).reshape(-1, 2).tolist(),
-        pixel_size=square / abs(pitch),
-        error=0,
-    )
-    plane, _ = cv2.findHomography(to_pairs(lens.correct(seen)), to_pairs(perfect))
-    lens = lens.model_copy(update={"plane": tuple(map(tuple, plane.tolist()))})
+    values = {
+        "camera": camera.tolist(),
+        "distortion": distortion.ravel().tolist(),
+        "plane": np.eye(3).tolist(),
+        "covered": cv2.convexHull(to_pairs(rim).astype(np.float32)).reshape(-1, 2).tolist(),
+        "pixel_size": square / abs(pitch),
+        "error": 0,
+    }
+    plane, _ = cv2.findHomography(to_pairs(Lens.model_validate(values).correct(seen)), to_pairs(perfect))
+    lens = Lens.model_validate(values | {"plane": plane.tolist()})
     error = float(np.sqrt(np.mean(np.abs(lens.correct(seen) - perfect) ** 2)))
     if error > _WORST_MISFIT:
         raise DataError(

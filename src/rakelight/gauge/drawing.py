@@ -90,7 +90,7 @@ class Dimension(Section):
 
 
 class Drawing(Section):
-    units: str = "mm"
+    units: Annotated[str, Field(min_length=1)] = "mm"
     calibration: LocalPath | None = None
     pixel_size: Positive | None = None
     part: Literal["dark", "bright"] = "dark"

@@ -99,6 +99,7 @@ def load_gauge(path: str | os.PathLike[str]) -> Gauge:
     drawing = read_config(Path(path), Drawing)
     if drawing.calibration:
         return Gauge(drawing, read_calibration(drawing.calibration, drawing.units))
+    assert drawing.pixel_size, "a Drawing has one or the other"
     return Gauge(drawing, Calibration(units=drawing.units, pixel_size=drawing.pixel_size))
 
 

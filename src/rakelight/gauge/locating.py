@@ -51,14 +51,15 @@ def find_part(grey: Pixels, dark: bool, whole: bool, least_size: float, coarsest
         small, step = cv2.resize(small[: 2 * height, : 2 * width], (width, height)), 2 * step
     small = cv2.blur(small, (2, 2), anchor=(0, 0)) if step == 1 else small
     darkest, brightest, _, _ = cv2.minMaxLoc(small)
-    if brightest - darkest <= _LEAST_CONTRAST * Levels.of(grey).noise / max(2, step):
+    if brightest - darkest <= _LEAST_CONTRAST * Levels.of(grey[:: 1 + len(grey) // 32]).noise / max(2, step):
         raise PhotoError("no part in view: the photo is blank")
     middle = (darkest + brightest) / 2
     mask = (small < middle if dark else small > middle).view(np.uint8)
     contours, hierarchy = cv2.findContours(mask, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
     parents = hierarchy[0, :, 3]
-    inside, cut_off = [], []
-    for number in np.flatnonzero(parents < 0):
+    inside: list[int] = []
+    cut_off: list[int] = []
+    for number in np.flatnonzero(parents < 0).tolist():
         x, y, width, height = cv2.boundingRect(contours[number])
         if np.hypot(width, height) * step >= least_size:
             clear = x > 0 and y > 0 and x + width < small.shape[1] and y + height < small.shape[0]
@@ -70,7 +71,7 @@ def find_part(grey: Pixels, dark: bool, whole: bool, least_size: float, coarsest
         raise PhotoError(f"no whole part in view: what is {'dark' if dark else 'bright'} runs off the photo")
     if not parts:
         raise PhotoError("no part in view: nothing is near the drawing's size")
-    holes = sorted((contours[n] for n in np.flatnonzero(parents == parts[0])), key=cv2.contourArea)
+    holes = sorted((contours[n] for n in np.flatnonzero(parents == parts[0]).tolist()), key=cv2.contourArea)
     outlines = [contours[parts[0]], *holes[::-1][:_MOST_OUTLINES]]
     middle_of_block = (max(2, step) - 1) / 2 * (1 + 1j)
     return Silhouette(

@@ -30,8 +30,7 @@ def half_plane(size: tuple[int, int], point: complex, outwards: complex) -> Valu
     x, y = np.arange(size[0]) - point.real, np.arange(size[1])[:, None] - point.imag
     a, b = max(abs(normal.real), 1e-5), max(abs(normal.imag), 1e-5)
     depth = ((a + b) / 2 - x * normal.real - y * normal.imag).clip(0, a + b)
-    corners = ((0, 1), (a, -1), (b, -1))
-    return sum(sign * np.maximum(depth - at, 0) ** 2 for at, sign in corners) / (2 * a * b)
+    return (depth**2 - np.maximum(depth - a, 0) ** 2 - np.maximum(depth - b, 0) ** 2) / (2 * a * b)
 
 
 def polygon(size: tuple[int, int], corners: Sequence[complex]) -> Values:

@@ -15,6 +15,8 @@ Indices: TypeAlias = NDArray[np.intp]
 _STRIP_PIXELS = 2**18
 """Strips of this size stay in the processor's cache."""
 _SAMPLES = 20_000
+_CLEAN = 0.005
+"""Noise below this share of the contrast moves an edge by less than 0.02 pixels."""
 _SHARP = 0.45
 """A sharp edge takes at least this share of its contrast in one step between neighbours."""
 _SHARE_OF_CONTRAST = 0.08
@@ -46,17 +48,16 @@ class Levels:
         steepest = max(float(np.abs(steps).max(initial=0)) for steps in (across, down))
         return cls(brightest - darkest, deviation(np.abs(np.diff(across))) / math.sqrt(6), steepest)
 
-    def noise_floor(self, smoothed: bool) -> float:
-        return _NOISE_DEVIATIONS * _GRADIENT_NOISE[smoothed] * self.noise
-
     @property
     def needs_smoothing(self) -> bool:
-        """Noise hides faint edges, and even slight noise splits a blurred edge into several."""
+        """Smoothing halves the error from noise, and keeps a blurred edge from splitting into several."""
         faintest = _SHARE_OF_CONTRAST * self.contrast
-        return self.noise_floor(False) > faintest or faintest < self.steepest < _SHARP * self.contrast
+        return self.noise > _CLEAN * self.contrast or faintest < self.steepest < _SHARP * self.contrast
 
     def threshold(self, smoothed: bool) -> float:
-        return max(_SHARE_OF_CONTRAST * self.contrast, self.noise_floor(smoothed))
+        return max(
+            _SHARE_OF_CONTRAST * self.contrast, _NOISE_DEVIATIONS * _GRADIENT_NOISE[smoothed] * self.noise
+        )
 
 
 @dataclass(frozen=True)

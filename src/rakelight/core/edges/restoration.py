@@ -33,7 +33,7 @@ def _share_behind(edge: Parabolas) -> Floats:
     depth = edge.a + edge.b * u + edge.c * (u * u + 1 / 12) - (_ROWS.astype(np.float32) - 0.5)
     rise = np.maximum(np.abs(edge.b + 2 * edge.c * u), 0.01)
 
-    def integral(height: Floats) -> Floats:
+    def integral(height: Pixels) -> Pixels:
         """Of a height clipped to one pixel."""
         clipped = height.clip(0, 1)
         return clipped * (height - clipped / 2)
