@@ -1,13 +1,15 @@
-"""Throwaway Mosquitto and PostgreSQL servers on loopback ports, for tests and benchmarks.
+"""Throwaway Mosquitto and PostgreSQL servers on loopback and an emulated camera.
 
 The fixtures `broker` and `database` skip a test where the server is not installed, unless `CI` is set.
 """
 
+import json
 import os
 import shutil
 import socket
 import subprocess
 import tempfile
+import threading
 import time
 import uuid
 from pathlib import Path
@@ -137,6 +139,72 @@ class Postgres(_Server):
         with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return f"{server}/{name}"
+
+
+class Subscriber:
+    """Collects a broker's messages as (topic, body), in a session that outlasts the broker's restart."""
+
+    def __init__(self, port, prepare=lambda client: None):
+        from paho.mqtt import client as paho
+
+        self.messages = []
+        subscribed = threading.Event()
+        self._client = paho.Client(paho.CallbackAPIVersion.VERSION2, uuid.uuid4().hex, clean_session=False)
+        self._client.on_message = lambda _c, _d, message: self.messages.append(
+            (message.topic, message.payload)
+        )
+        self._client.on_subscribe = lambda *_: subscribed.set()
+        self._client.reconnect_delay_set(0.2, 0.5)
+        prepare(self._client)
+        self._client.connect(HOST, port)
+        self._client.subscribe("#", qos=1)
+        self._client.loop_start()
+        wait_for(subscribed.is_set)
+
+    def events(self, kind):
+        """The bodies of `record` or `alarm` events in order, each once."""
+        bodies = [json.loads(body) for topic, body in list(self.messages) if topic.endswith(f"/{kind}")]
+        return list({body["id"]: body[kind] for body in bodies}.values())
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._client.disconnect()
+        self._client.loop_stop()
+
+
+class Scene:
+    """What one of pylon's emulated cameras sees. PYLON_CAMEMU must be set; `toml` configures the camera.
+
+    The emulator reads a folder's two pictures in turn. They differ by one grey level, like sensor noise.
+    """
+
+    def __init__(self, folder, pixels, serial="0815-0000"):
+        self._folder = folder / serial
+        self._folder.mkdir(parents=True)
+        self.show(pixels)
+        settings = {
+            "Width": pixels.shape[1],
+            "Height": pixels.shape[0],
+            "PixelFormat": "Mono8",
+            "TestImageSelector": "Off",
+            "ImageFilename": self._folder,
+            "ImageFileMode": "On",
+        }
+        features = folder / f"{serial}.pfs"
+        lines = "".join(f"{name}\t{value}\n" for name, value in settings.items())
+        features.write_text("# {05D8C294-F295-4dfb-9D01-096BD04049F4}\n# GenApi persistence file\n" + lines)
+        self.toml = f"basler = '{serial}'\nfeatures = '{features}'\n"
+
+    def show(self, pixels, frozen=False):
+        from rakelight.core.images import write_photo
+
+        for turn in (0, 1):
+            noisy = pixels.copy()
+            noisy[-1, -1] ^= 0 if frozen else turn
+            write_photo(draft := self._folder.with_suffix(".png"), noisy)
+            draft.replace(self._folder / f"{turn}.png")
 
 
 def _installed(server):

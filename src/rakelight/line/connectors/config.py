@@ -1,5 +1,7 @@
 """The `[connectors]` table of a station's TOML. Importing this needs none of the optional libraries."""
 
+from ipaddress import IPv4Address, IPv4Network
+from itertools import permutations
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -16,6 +18,7 @@ class FolderConfig(Section):
     path: LocalPath
     pattern: str | None = None
     view: str | None = None
+    move_to: LocalPath | None = None
     settle_ms: int = Field(500, ge=20)
     give_up_s: float = Field(30, gt=0)
 
@@ -59,12 +62,17 @@ class CameraConfig(Section):
 class ModbusConfig(Section):
     """The Modbus TCP server that the PLC talks to."""
 
-    host: str = "127.0.0.1"
+    host: IPv4Address = IPv4Address("127.0.0.1")
     port: Port = 5020
-    allow: tuple[str, ...] = ()
+    allow: tuple[IPv4Network, ...] = ()
     deadline_ms: int = Field(2000, ge=10)
-    products: dict[Annotated[int, Field(ge=1, le=65535)], str] = Field(default_factory=dict)
     word_order: Literal["high-first", "low-first"] = "high-first"
+
+    @model_validator(mode="after")
+    def _names_its_plc(self) -> Self:
+        if not self.host.is_loopback and not self.allow:
+            raise ValueError('Modbus has no sign-in, so name the PLC\'s address: allow = ["192.168.0.10"]')
+        return self
 
 
 class MqttConfig(Section):
@@ -78,6 +86,16 @@ class MqttConfig(Section):
     tls: bool = False
     ca_file: LocalPath | None = None
 
+    @model_validator(mode="after")
+    def _nothing_ignored(self) -> Self:
+        if "/" in self.host or self.host.count(":") == 1:
+            raise ValueError("host is the broker's name or address alone; give port and tls apart")
+        if self.ca_file and not self.tls:
+            raise ValueError("ca_file needs tls = true")
+        if self.password_file and not self.username:
+            raise ValueError("password_file needs a username")
+        return self
+
 
 class Connectors(Section):
     """Everything that joins a station to the plant."""
@@ -87,3 +105,15 @@ class Connectors(Section):
     """By the view that each takes."""
     modbus: ModbusConfig | None = None
     mqtt: MqttConfig | None = None
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if self.modbus and not self.cameras:
+            raise ValueError("a PLC's trigger needs a camera: add a [connectors.cameras.VIEW] table")
+        watched = [folder.path.resolve() for folder in self.folders]
+        if any(one.is_relative_to(other) for one, other in permutations(watched, 2)):
+            raise ValueError("one watched folder lies in another, so its photos would be inspected twice")
+        for moved in (folder.move_to.resolve() for folder in self.folders if folder.move_to):
+            if any(path.is_relative_to(moved) or moved.is_relative_to(path) for path in watched):
+                raise ValueError("move_to must lie apart from the watched folders")
+        return self

@@ -10,7 +10,7 @@ _TOKENS = re.compile(r"(\{[^{}]*\}|\*)")
 
 
 class NamePattern:
-    """A pattern such as `{batch}/{tray}_{part}_*`, for a path inside the folder, with or without its suffix."""
+    """A pattern such as `{batch}/{tray}_{part}_*`, for the end of a path, with or without its suffix."""
 
     def __init__(self, pattern: str | None) -> None:
         self.text = pattern
@@ -30,6 +30,7 @@ class NamePattern:
                 raise ValueError("a brace is not closed")
             else:
                 pieces.append(re.escape(token))
+        self.fields = frozenset(seen)
         self._expression = re.compile("".join(pieces), re.IGNORECASE)
 
     def read(self, path: PurePath) -> dict[str, str] | None:
