@@ -1,4 +1,6 @@
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from line.rig import GRADED, ONE_VIEW, TWO_VIEWS, photo
@@ -104,3 +106,10 @@ def test_the_rules_version_follows_the_rules(configure):
 def test_bad_config_is_refused_with_its_line_or_key(start, text, message):
     with pytest.raises(ConfigError, match=message):
         start(text)
+
+
+def test_the_example_and_the_manuals_station_files_are_valid(configure):
+    root = Path(__file__).parents[2]
+    texts = re.findall(r"```toml\n(.*?)```", (root / "docs/line.md").read_text("utf-8"), re.DOTALL)
+    for text in [(root / "examples/station/station.toml").read_text("utf-8"), *texts]:
+        assert configure(text if "[[products]]" in text else ONE_VIEW + text).products

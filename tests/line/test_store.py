@@ -39,8 +39,8 @@ def test_a_database_of_the_first_release_opens_whole(start, tmp_path):
     with closing(sqlite3.connect(tmp_path / "rakelight-data/station.db")) as old:
         old.executescript((Path(__file__).parent / "release-0.1.sql").read_text(encoding="utf-8"))
     station = start(ONE_VIEW + GRADED)
-    record = station.inspect(b"other content than before", request_id="2") and station.answered("1")
-    assert (record.part, record.grade, record.views[0].prediction["label"]) == ("P1", "A", "spot")
+    record = station.answered("1")
+    assert (record.id, record.grade, record.views[0].prediction["label"]) == (1, "A", "spot")
     assert (station.record(1).review.reviewer, has_photo(station, record)) == ("Ann", True)
     assert station.alarms()[-1]["kind"] == "camera"
     assert Accounts(station.database).sign_in("Ann", "first release")

@@ -155,7 +155,7 @@ def read_station(
 ) -> StationConfig:
     """A station from its TOML file, or the plainest station around a model folder."""
     if path.is_dir():
-        product = ProductConfig(name=path.resolve().name[:100], model=path.absolute())
+        product = ProductConfig(name=path.resolve().name[:100] or "model", model=path.absolute())
         config = StationConfig(products=[product], data=DATA_FOLDER.absolute())
     elif path.exists():
         config = read_config(path, StationConfig)

@@ -1,5 +1,6 @@
 """The figures on the dashboard and the batch report. They come from tallies, never from every record."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -89,7 +90,7 @@ def control_chart(
     connection: Connection, view: Overview, product: str, metric: str, by: str, config: AlarmConfig
 ) -> tuple[list[Point], Baseline | None]:
     """A Laney p′ chart by `parts`, `time`, `batch` or `machine`, with the limits that the alarms use."""
-    groups: list[tuple[int | str, Counts]]
+    groups: Sequence[tuple[int | str, Counts]]
     if by == "parts":
         groups = _recent(connection, product, config.subgroup)
     elif by == "batch":

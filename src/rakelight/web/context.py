@@ -6,6 +6,7 @@ from datetime import date, datetime, timedelta
 from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException, Path, Request
+from pydantic import BaseModel, ConfigDict
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
@@ -56,7 +57,7 @@ async def _search(request: Request) -> Search:
     filters: dict[str, Any] = {name: checked(name, query.get(name, "")) for name in SEARCHABLE}
     if filters["verdict"] not in ("", "pending", *VERDICTS):
         raise BadRequest(f"verdict: choose from {', '.join(VERDICTS)}, pending.")
-    return Search(**filters, **{name: _moment(name, query.get(name, "")) for name in ("since", "until")})
+    return Search(**filters | {name: _moment(name, query.get(name, "")) for name in ("since", "until")})
 
 
 TheStation = Annotated[Station, Depends(_station)]
@@ -66,6 +67,12 @@ Reviewer = Annotated[Person, Depends(_at_least("reviewer"))]
 Admin = Annotated[Person, Depends(_at_least("admin"))]
 Searched = Annotated[Search, Depends(_search)]
 Id = Annotated[int, Path(ge=0, le=LARGEST_ID)]
+
+
+class Body(BaseModel):
+    """A request's JSON. A misspelt key is refused, not ignored."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
 class _InMemory(MultiPartParser):

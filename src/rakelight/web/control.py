@@ -7,7 +7,6 @@ from fastapi import APIRouter, Query, Request
 from fastapi.responses import JSONResponse, Response
 from starlette.concurrency import run_in_threadpool
 
-from rakelight.core.config import Section
 from rakelight.line import counting
 from rakelight.line.connectors import metrics
 from rakelight.line.errors import NotFound
@@ -17,16 +16,26 @@ from rakelight.line.records import checked, iso
 from rakelight.line.store import alarms, inspections
 from rakelight.line.store.database import lock_stations
 from rakelight.web import pictures
-from rakelight.web.context import Admin, Id, Operator, Reviewer, TheStation, TheWorkshop, number, read_upload
+from rakelight.web.context import (
+    Admin,
+    Body,
+    Id,
+    Operator,
+    Reviewer,
+    TheStation,
+    TheWorkshop,
+    number,
+    read_upload,
+)
 
 router = APIRouter()
 
 
-class Which(Section):
+class Which(Body):
     product: str | int
 
 
-class WhichView(Section):
+class WhichView(Body):
     product: str
     view: str = ""
 

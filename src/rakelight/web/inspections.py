@@ -13,7 +13,6 @@ from fastapi import APIRouter, Path, Query, Request
 from fastapi.responses import JSONResponse, Response, StreamingResponse
 from pydantic import Field
 
-from rakelight.core.config import Section
 from rakelight.core.errors import suggestion
 from rakelight.core.images import SUFFIXES
 from rakelight.core.spreadsheet import safe_cell
@@ -23,7 +22,16 @@ from rakelight.line.records import TAGS, Decision, Record, checked, now
 from rakelight.line.station import Station
 from rakelight.line.store import inspections, reviews
 from rakelight.web import pictures
-from rakelight.web.context import LARGEST_ID, Id, Reviewer, Searched, TheStation, TheWorkshop, read_upload
+from rakelight.web.context import (
+    LARGEST_ID,
+    Body,
+    Id,
+    Reviewer,
+    Searched,
+    TheStation,
+    TheWorkshop,
+    read_upload,
+)
 
 router = APIRouter(prefix="/api")
 Position = Annotated[int, Path(ge=0, le=10_000)]
@@ -138,7 +146,7 @@ def picture(
     return pictures.respond(pictures.of_view(workshop, record, position, content, layer, size))
 
 
-class Review(Section):
+class Review(Body):
     verdict: Literal["pass", "fail"]
     revision: Annotated[int, Field(ge=0, le=1_000_000)] = 0
     """Of the latest decision that the reviewer has seen; 0 for none."""

@@ -1,5 +1,6 @@
 """Running a station until it is told to stop."""
 
+import gc
 import logging
 import signal
 import socket
@@ -62,4 +63,6 @@ def serve(
             app, log_config=None, access_log=False, server_header=False, ws="none",
             timeout_keep_alive=75, timeout_graceful_shutdown=15,
         )  # fmt: skip
+        gc.collect()
+        gc.freeze()  # or every full collection walks all the libraries, and holds up an inspection
         uvicorn.Server(options).run([listener])

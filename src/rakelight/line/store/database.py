@@ -46,7 +46,7 @@ def _sqlite(url: URL, begin: str, connections: int) -> Engine:
         for pragma in ("journal_mode=WAL", "synchronous=FULL", "fullfsync=ON", "journal_size_limit=67108864"):
             connection.execute(f"PRAGMA {pragma}")
 
-    event.listen(engine, "begin", lambda connection: connection.connection.execute(begin))
+    event.listen(engine, "begin", lambda connection: connection.exec_driver_sql(begin))
     return engine
 
 
@@ -80,7 +80,7 @@ class Database:
         """Why the latest write failed. None once one succeeds."""
         self._turn = threading.Lock()
         if self.file:
-            self.file.parent.mkdir(parents=True, exist_ok=True)
+            self.file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._writer, self._reader = _sqlite(url, "BEGIN IMMEDIATE", 1), _sqlite(url, "BEGIN", 3)
         else:
             self._writer, self._reader = _postgres(url, 1), _postgres(url, 2)

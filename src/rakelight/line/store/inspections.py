@@ -98,7 +98,8 @@ def load(connection: Connection, query: Select[Any]) -> list[Record]:
             reviews[record_id].append(Decision(**decision))
     return [
         Record(
-            **{name: row[name] for name in _COLUMNS} | {"defects": tuple(row["defects"])},
+            **{name: row[name] for name in _COLUMNS if name != "defects"},
+            defects=tuple(row["defects"]),
             views=tuple(views[row["id"]]),
             decisions=tuple(reviews[row["id"]]),
         )

@@ -59,7 +59,13 @@ records = Table(
     Column("uncounted", BigInteger),  # when it finished, until the charts have taken it in
     *_required(Text, "reason"),
     Index("records_time", "time"),
-    *(Index(f"records_{name}", name, "time") for name in SEARCHABLE),
+    *(Index(f"records_{name}", name, "time") for name in SEARCHABLE[:2]),
+    # A great many records may share one of these, so each index can also answer for the others.
+    *(
+        Index(f"records_{name}", name, "time", *(other for other in SEARCHABLE[3:] if other != name))
+        for name in SEARCHABLE[2:]
+    ),
+    _partial("records_decided_in_batch", "batch", "verdict", "decision", where="decision IS NOT NULL"),
     _partial("records_queue", "queue", "time", where="queue IS NOT NULL"),
     _partial("records_decision", "picked", "time", "decision", "product", where="decision IS NOT NULL"),
     _partial("records_uncounted", "station", "uncounted", where="uncounted IS NOT NULL"),

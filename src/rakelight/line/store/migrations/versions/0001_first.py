@@ -121,7 +121,20 @@ def upgrade() -> None:
         sa.Column("reason", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
-    op.create_index("records_batch", "records", ["batch", "time"], unique=False)
+    op.create_index(
+        "records_batch",
+        "records",
+        ["batch", "time", "verdict", "machine", "product", "station"],
+        unique=False,
+    )
+    op.create_index(
+        "records_decided_in_batch",
+        "records",
+        ["batch", "verdict", "decision"],
+        unique=False,
+        sqlite_where=sa.text("decision IS NOT NULL"),
+        postgresql_where=sa.text("decision IS NOT NULL"),
+    )
     op.create_index(
         "records_decision",
         "records",
@@ -130,9 +143,13 @@ def upgrade() -> None:
         sqlite_where=sa.text("decision IS NOT NULL"),
         postgresql_where=sa.text("decision IS NOT NULL"),
     )
-    op.create_index("records_machine", "records", ["machine", "time"], unique=False)
+    op.create_index(
+        "records_machine", "records", ["machine", "time", "verdict", "product", "station"], unique=False
+    )
     op.create_index("records_part", "records", ["part", "time"], unique=False)
-    op.create_index("records_product", "records", ["product", "time"], unique=False)
+    op.create_index(
+        "records_product", "records", ["product", "time", "verdict", "machine", "station"], unique=False
+    )
     op.create_index(
         "records_queue",
         "records",
@@ -141,7 +158,9 @@ def upgrade() -> None:
         sqlite_where=sa.text("queue IS NOT NULL"),
         postgresql_where=sa.text("queue IS NOT NULL"),
     )
-    op.create_index("records_station", "records", ["station", "time"], unique=False)
+    op.create_index(
+        "records_station", "records", ["station", "time", "verdict", "machine", "product"], unique=False
+    )
     op.create_index("records_time", "records", ["time"], unique=False)
     op.create_index("records_tray", "records", ["tray", "time"], unique=False)
     op.create_index(
@@ -152,7 +171,9 @@ def upgrade() -> None:
         sqlite_where=sa.text("uncounted IS NOT NULL"),
         postgresql_where=sa.text("uncounted IS NOT NULL"),
     )
-    op.create_index("records_verdict", "records", ["verdict", "time"], unique=False)
+    op.create_index(
+        "records_verdict", "records", ["verdict", "time", "machine", "product", "station"], unique=False
+    )
     op.create_table(
         "rule_sets",
         sa.Column("version", sa.Text(), autoincrement=False, nullable=False),
