@@ -5,6 +5,7 @@ import json
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -20,6 +21,10 @@ class Format(StrEnum):
 
 FormatOption = Annotated[
     Format, typer.Option("--format", case_sensitive=False, help="How to print the rows.")
+]
+ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="A model's folder.")]
+PhotosArgument = Annotated[
+    list[Path], typer.Argument(metavar="PHOTOS...", help="Files, folders, or tables with an 'image' column.")
 ]
 
 _COLOURS = {"pass": "green", "review": "yellow", "fail": "red", "error": "magenta"}

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 
 EXTRAS = {
-    "train": ("torch", "torchvision", "timm", "onnx", "skimage", "pygad", "deap"),
-    "line": ("fastapi", "starlette", "uvicorn", "sqlalchemy", "alembic", "httpx"),
+    "train": ("torch", "torchvision", "timm", "onnx", "skimage", "deap"),
+    "line": ("fastapi", "starlette", "uvicorn", "sqlalchemy", "alembic", "httpx", "httptools", "filelock"),
     "basler": ("pypylon",),
     "modbus": ("pymodbus",),
     "mqtt": ("paho",),

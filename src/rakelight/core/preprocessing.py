@@ -16,7 +16,8 @@ Floats: TypeAlias = NDArray[np.float32]
 Box: TypeAlias = tuple[int, int, int, int]
 """x, y, width, height in a photo's pixels."""
 
-SMALLEST_SIDE = 32
+GRID = 16
+"""A photo that keeps its shape is resized to a multiple of this, so that cells and tiles line up."""
 
 
 class Preprocessing(Section):
@@ -52,7 +53,7 @@ class Preprocessing(Section):
         if self.size:
             return self.size
         scale = min(self.scale, math.sqrt(self.max_pixels / (width * height)))
-        return max(SMALLEST_SIDE, round(width * scale)), max(SMALLEST_SIDE, round(height * scale))
+        return GRID * max(2, round(width * scale / GRID)), GRID * max(2, round(height * scale / GRID))
 
     def prepare(self, photo: Pixels) -> Pixels:
         """8-bit pixels at the network's size: height × width × channels."""

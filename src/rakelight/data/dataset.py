@@ -54,8 +54,14 @@ def read_dataset(data: PathLike | Iterable[Sample]) -> list[Sample]:
 
 
 def _from_folders(folder: Path) -> list[Sample]:
+    from rakelight.data.annotations import annotated_samples, annotation_files
+
+    photos = photos_in(folder)
+    places = {photo.relative_to(folder).parts[:-1][:1] for photo in photos}
+    if (len(places) == 1 or () in places) and annotation_files(folder):
+        return annotated_samples(folder)
     samples = []
-    for image in photos_in(folder):
+    for image in photos:
         inside = image.relative_to(folder).parts
         if len(inside) == 1:
             raise DataError(

@@ -20,6 +20,10 @@ def is_hidden(name: str) -> bool:
     return name.startswith(".") or name == "__MACOSX"
 
 
+def is_picture(name: str) -> bool:
+    return Path(name).suffix.lower() in SUFFIXES | _OTHER_PICTURES
+
+
 def photos_in(folder: Path) -> list[Path]:
     """Every picture in a folder and its subfolders, by name."""
     found = []
@@ -29,7 +33,7 @@ def photos_in(folder: Path) -> list[Path]:
             continue
         if entry.is_dir():
             found += photos_in(path)
-        elif path.suffix.lower() in SUFFIXES | _OTHER_PICTURES:
+        elif is_picture(entry.name):
             found.append(path)
     return found
 

@@ -109,7 +109,7 @@ def _delimited(path: Path) -> Iterator[tuple[str | None, Iterable[_Line]]]:
         raise DataError(f"{path}: not UTF-8 text. Save it as 'CSV UTF-8' or as xlsx.") from None
     for separator in _SEPARATORS:
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        yield separator, ((reader.line_num, cells) for cells in reader)  # noqa: B023 - read before the next
+        yield separator, ((reader.line_num, cells) for cells in reader)
 
 
 def _sheets(path: Path) -> Iterator[tuple[str | None, Iterable[_Line]]]:

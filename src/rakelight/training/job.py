@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from rakelight.core.errors import PhotoError
 from rakelight.core.images import Pixels, read_photo
@@ -39,6 +40,18 @@ class Job:
     @property
     def groups(self) -> Indices:
         return self.survey.groups
+
+    @property
+    def task(self) -> Literal["classes", "good only", "value"]:
+        return "value" if not self.labels else "good only" if len(self.labels) == 1 else "classes"
+
+    @property
+    def values(self) -> Floats:
+        return np.array([sample.value for sample in self.survey.samples], np.float32)
+
+    @property
+    def is_good(self) -> NDArray[np.bool_]:
+        return np.isin(self.labels, self.good)[self.targets]
 
     @property
     def device(self) -> torch.device:

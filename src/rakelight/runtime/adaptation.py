@@ -1,0 +1,135 @@
+"""Adapting a model to new light from unlabelled photos, without its training data.
+
+New light moves the features of every class in much the same way. Re-centring on the new photos' mean would
+undo that, but it would also undo a real run of defects. So each photo is first matched to a class, and only
+what is left over, the offset from its own class, counts as light.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rakelight.core.errors import DataError, ModelError, PhotoError
+from rakelight.core.light import BRIGHTNESS, LEAST_SPREAD
+from rakelight.core.manifest import Manifest
+from rakelight.core.preprocessing import Floats
+from rakelight.core.progress import say, track
+from rakelight.data.photos import PathLike, Photos, list_photos
+from rakelight.runtime.folder import Stored, check_destination, write_model
+from rakelight.runtime.model import Model, load
+from rakelight.runtime.network import Look
+from rakelight.runtime.statistics import Statistics
+from rakelight.runtime.verdicts import frame_fault
+
+FEWEST_PHOTOS = 8
+MOST_PHOTOS = 1000
+_ONE_KIND = 0.6
+"""When one defect takes this share of the photos, its look and the light's cannot be told apart."""
+_OTHER_PRODUCT = 2.0
+"""Photos this many times further off than any familiar photo show something else."""
+
+
+class AdaptationDeclinedError(DataError):
+    """These photos do not allow a safe adaptation."""
+
+
+def adapt(model: Model | PathLike, photos: Photos, out: PathLike) -> Model:
+    """Write a new, unverified model for the light of `photos`, or raise with the reason not to."""
+    loaded = model if isinstance(model, Model) else load(model)
+    if Path(out).resolve() == loaded.path.resolve():
+        raise ModelError("Give the adapted model a folder of its own, so that the verified one is kept.")
+    check_destination(Path(out))
+    write_model(Path(out), adapted(loaded, list_photos(photos)))
+    return load(out)
+
+
+def adapted(model: Model, photos: Sequence[Path]) -> Stored:
+    manifest, statistics = model.manifest, model.stored.statistics
+    features, lights = _usable(model, photos[:: -(-len(photos) // MOST_PHOTOS)])
+    distance = np.median([statistics.distance(one, None) for one in features])
+    if distance > _OTHER_PRODUCT * max(manifest.familiar.distances):
+        raise AdaptationDeclinedError(
+            "Not adapted: these photos differ from the training photos by more than light can explain. "
+            "If they do show the same product, teach it again under the new light."
+        )
+    shift, classes = _light_shift(features, manifest, statistics)
+    commonest = np.bincount(classes).argmax()
+    share = np.mean(classes == commonest)
+    if manifest.labels and manifest.labels[commonest] not in manifest.good and share > _share_limit(manifest):
+        raise AdaptationDeclinedError(
+            f"Not adapted: {share:.0%} of these photos look like {manifest.labels[commonest]}, and a run of one "
+            "defect cannot be told from a change of light. Use photos of ordinary production."
+        )
+    whole = statistics.weights[: len(statistics.centre)]
+    moved = replace(
+        statistics,
+        centre=statistics.centre + shift * statistics.spread,
+        bias=statistics.bias - (shift * statistics.spread) @ whole,
+        light_means=statistics.light_means + (lights.mean(axis=0) - statistics.light_means[0]),
+        light_spread=np.maximum(lights.std(axis=0), np.maximum(statistics.light_spread, LEAST_SPREAD)),
+    )
+    drift = model.drift_of(lights.tolist())
+    say(f"Adapted to {len(features)} photos: {drift.reason}")
+    record = {"adapted_from": model.version, "adapted_to_photos": len(features), "drift": drift.score}
+    darkest = min(manifest.familiar.darkest, float(np.median(lights[:, BRIGHTNESS]) - np.log(4)))
+    changes = {
+        "verified": False,
+        "familiar": manifest.familiar.model_copy(update={"darkest": darkest}),
+        "provenance": manifest.provenance.model_copy(
+            update={"details": manifest.provenance.details | record}
+        ),
+    }
+    return Stored(manifest.model_copy(update=changes), model.stored.network, moved)
+
+
+def _share_limit(manifest: Manifest) -> float:
+    """With only two classes and no good one, an even mix already gives one of them half."""
+    return _ONE_KIND if len(manifest.labels) > 2 or manifest.good else 0.8
+
+
+def _usable(model: Model, photos: Sequence[Path]) -> tuple[Floats, Floats]:
+    """The features and light of the photos that can be judged, though they may be much dimmer."""
+    familiar = model.manifest.familiar
+    lenient = familiar.model_copy(update={"darkest": max(np.log(8), familiar.darkest - np.log(2))})
+
+    def keep(look: Look) -> tuple[Floats, Floats] | str:
+        return frame_fault(look, lenient) or (look.features, look.light)
+
+    kept = []
+    for photo, result in zip(photos, track(model.looks(photos, keep), "Looking", len(photos)), strict=True):
+        if isinstance(result, tuple):
+            kept.append(result)
+        else:
+            say(f"Left out: {result}" if isinstance(result, PhotoError) else f"Left out: {photo}: {result}")
+    if len(kept) < max(FEWEST_PHOTOS, len(photos) / 2):
+        raise AdaptationDeclinedError(
+            f"Not adapted: {len(kept)} of {len(photos)} photos are usable. It takes at least {FEWEST_PHOTOS}, "
+            "and half of those given."
+        )
+    features, lights = map(np.stack, zip(*kept, strict=True))
+    return features, lights
+
+
+def _light_shift(
+    features: Floats, manifest: Manifest, statistics: Statistics
+) -> tuple[Floats, NDArray[np.int64]]:
+    """Alternate between classing the photos and measuring their mean offset from their classes."""
+    standard = statistics.standardised(features)
+    whole = statistics.weights[: len(statistics.centre)] * statistics.spread[:, None]
+    outputs, means = statistics.outputs(features), statistics.class_means
+    shift = np.zeros(standard.shape[1], np.float32)
+    for _ in range(10):
+        now = outputs - shift @ whole
+        classes = now.argmax(axis=1)
+        if manifest.measure:
+            classes = np.abs(
+                now - statistics.outputs(statistics.centre + means * statistics.spread).T
+            ).argmin(axis=1)
+        shift = (standard - means[classes.clip(max=len(means) - 1)]).mean(axis=0)
+        if manifest.measure:
+            # Rougher parts and other light can move the value alike, so the value is left as it is.
+            return shift - whole[:, 0] * (shift @ whole / np.square(whole).sum()), classes
+    return shift, classes

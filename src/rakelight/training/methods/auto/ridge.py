@@ -1,0 +1,64 @@
+"""Ridge regression that also says what it would answer for each part, had it never seen that part."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rakelight.core.preprocessing import Floats
+from rakelight.data.splits import Indices
+
+_INTERCEPT = 10.0
+"""A constant feature this large leaves the intercept all but unpenalised."""
+
+
+@dataclass(frozen=True)
+class Linear:
+    weights: Floats
+    bias: Floats
+    held_outputs: Floats
+    """For each row, the answer of a fit without that row's part."""
+    loss: float
+    """The mean squared error on the rows that were fitted."""
+
+
+class Ridge:
+    """One decomposition serves every target and penalty; leaving a part out is then a small solve."""
+
+    def __init__(
+        self, features: Floats, groups: Indices, weights: Floats, blocks: list[int] | None = None
+    ) -> None:
+        """`blocks` gives the lengths of runs of features; each run then counts the same, however long."""
+        self.centre = np.average(features, axis=0, weights=weights).astype(np.float32)
+        lengths = blocks or [features.shape[1]]
+        spreads = []
+        for deviation in np.split(features.std(axis=0), np.cumsum(lengths)[:-1]):
+            spreads.append(
+                (deviation + 0.05 * np.median(deviation) + 1e-5) * np.sqrt(len(deviation) * len(lengths))
+            )
+        self.spread = np.concatenate(spreads).astype(np.float32)
+        self.roots = np.sqrt(weights, dtype=np.float32)[:, None]
+        self.rows = np.full((len(features), features.shape[1] + 1), _INTERCEPT, np.float32)
+        self.rows[:, :-1] = (features - self.centre) / self.spread
+        self.rows *= self.roots
+        wide = len(self.rows) <= self.rows.shape[1]
+        gram = self.rows @ self.rows.T if wide else self.rows.T @ self.rows
+        powers, vectors = np.linalg.eigh(gram.astype(np.float64))
+        used = powers > 1e-4
+        self.powers, vectors = powers[used].astype(np.float32), vectors[:, used].astype(np.float32)
+        self.basis = vectors if wide else self.rows @ vectors / np.sqrt(self.powers)
+        order = np.argsort(groups, kind="stable")
+        self.parts = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
+
+    def fit(self, targets: Floats, penalty: float) -> Linear:
+        mean = np.average(targets, axis=0, weights=np.square(self.roots[:, 0]))
+        scaled = ((targets - mean) * self.roots).astype(np.float32)
+        along, kept = self.basis.T @ scaled, self.powers / (self.powers + penalty)
+        solution = self.rows.T @ (self.basis @ (along / (self.powers + penalty)[:, None]))
+        errors = scaled - self.basis @ (along * kept[:, None])
+        loss = float(np.square(errors).sum() / np.square(self.roots).sum())
+        for rows in self.parts if len(self.parts) > 1 else ():
+            leverage = (self.basis[rows] * kept) @ self.basis[rows].T
+            errors[rows] = np.linalg.solve(np.eye(len(rows)) - leverage, errors[rows])
+        weights = solution[:-1] / self.spread[:, None]
+        bias = solution[-1] * _INTERCEPT - self.centre @ weights + mean
+        return Linear(weights, bias, (scaled - errors) / self.roots + mean, loss)

@@ -1,0 +1,94 @@
+"""The route for grades, textures and roughness: pooled features of the whole photo, and ridge regression."""
+
+import numpy as np
+
+from rakelight.core.images import Pixels
+from rakelight.core.light import measure_light
+from rakelight.core.manifest import Epoch
+from rakelight.core.preprocessing import Floats, Preprocessing
+from rakelight.runtime.network import run_prepared
+from rakelight.runtime.verdicts import transformed, untransformed
+from rakelight.training.calibration import balancing, cross_entropy, sharpness
+from rakelight.training.export import export
+from rakelight.training.job import Fitted, Job
+from rakelight.training.methods.auto.ridge import Linear, Ridge
+from rakelight.training.methods.auto.route import Attempt, Effort, over_photos, runner, testable
+from rakelight.training.methods.auto.trunk import SurfaceNetwork, Trunk
+from rakelight.training.methods.auto.views import flipped, relit
+from rakelight.training.trained import Trained
+
+_PENALTIES = (10.0, 3.0, 1.0, 0.3, 0.1, 0.03)
+_MOST_VIEWS = 12
+
+
+def fit_surface(job: Job, trunk: Trunk, preprocessing: Preprocessing, effort: Effort, pixels: int) -> Attempt:
+    network = SurfaceNetwork(trunk)
+    onnx = export(network, preprocessing)
+    run = runner(job, network, onnx)
+    count = len(job.targets)
+    views = int(np.clip(min(effort.views, effort.megapixels * 2e5 / pixels) / count, 1.5, _MOST_VIEWS) + 0.5)
+    widths = [4 * len(grid) for name, grid in run(_blank(preprocessing)).items() if name != "features"]
+
+    def look(index: int, photo: Pixels) -> tuple[Floats, Floats]:
+        random = np.random.default_rng([job.settings.seed, index])
+        # The depth of shadows is what tells roughness, so for values only the lamp's brightness may vary.
+        others = (
+            relit(flipped(photo, random.integers(4)), random, job.task != "value") for _ in range(views - 1)
+        )
+        looks = [run_prepared(run, preprocessing, view)["features"] for view in (photo, *others)]
+        return np.stack(looks), measure_light(photo)
+
+    features, lights = map(
+        np.stack, zip(*over_photos(job, preprocessing, range(count), look, "Looking"), strict=True)
+    )
+    weights = np.ones(count, np.float32) if job.task == "value" else balancing(job.targets)
+    ridge = Ridge(
+        features.reshape(count * views, -1), job.groups.repeat(views), weights.repeat(views) / views, widths
+    )
+    held = testable(job)
+    fit = _fit_values if job.task == "value" else _fit_classes
+    linear, power, errors, history = fit(job, ridge, views)
+    fitted = Fitted(
+        network, preprocessing, linear.weights, linear.bias, held, history=history,
+        details={"route": "whole surface", "history_step": "step, from the strongest penalty to the weakest"},
+    )  # fmt: skip
+    outputs = linear.held_outputs[::views][held]
+    return Attempt(Trained(fitted, onnx, features[:, 0], lights, outputs, power=power), errors)
+
+
+def _blank(preprocessing: Preprocessing) -> Floats:
+    return np.zeros((preprocessing.channels, *preprocessing.size_for(64, 64)[::-1]), np.float32)
+
+
+def _fit_classes(job: Job, ridge: Ridge, views: int) -> tuple[Linear, float, Floats, list[Epoch]]:
+    held = testable(job)
+    targets = job.targets[held]
+    one_hot = np.eye(len(job.labels), dtype=np.float32)[job.targets.repeat(views)]
+    if not len(held):
+        return ridge.fit(one_hot, 0.1), 1, np.zeros(0, np.float32), []
+    fits = [ridge.fit(one_hot, penalty) for penalty in _PENALTIES]
+    losses, history = [], []
+    for linear in fits:
+        outputs = linear.held_outputs[::views][held]
+        losses.append(cross_entropy(outputs * sharpness(outputs, targets, job.groups[held]), targets))
+        accuracy = np.average(outputs.argmax(axis=1) == targets, weights=balancing(targets))
+        history.append(Epoch(loss=linear.loss, validation_loss=losses[-1], validation_accuracy=accuracy))
+    best = fits[int(np.argmin(losses))]
+    return best, 1, (best.held_outputs[::views][held].argmax(axis=1) != targets) * balancing(targets), history
+
+
+def _fit_values(job: Job, ridge: Ridge, views: int) -> tuple[Linear, float, Floats, list[Epoch]]:
+    """Roughness errs in proportion to itself, so its logarithm and square root are tried beside it."""
+    values, held = job.values, testable(job)
+    tried = []
+    for power in (0, 0.5, 1) if values.min() > 0 else (1,):
+        targets = transformed(values, power).repeat(views)[:, None]
+        for penalty in _PENALTIES:
+            linear = ridge.fit(targets, penalty)
+            answers = [untransformed(float(output), power) for output in linear.held_outputs[::views, 0]]
+            tried.append((linear, power, np.abs(answers - values).astype(np.float32)))
+    linear, power, errors = min(tried, key=lambda attempt: attempt[2].mean())
+    history = [
+        Epoch(loss=fit.loss, validation_loss=each.mean()) for fit, used, each in tried if used == power
+    ]
+    return linear, power, errors[held], history
