@@ -137,7 +137,7 @@ def annotation_files(folder: Path) -> list[Path]:
 
 
 def annotated_photos(folder: Path) -> dict[Path, Annotation | None]:
-    """Every photo under `folder` with its annotation: the file of the same name, or else one that names it."""
+    """Every photo under `folder` with its annotation: the file of its name, or else one that names it."""
     photos: dict[Path, Annotation | None] = dict.fromkeys(photos_in(folder))
     by_stem = defaultdict(list)
     for photo in photos:
@@ -167,8 +167,8 @@ def labels_of(photos: dict[Path, Annotation | None], unannotated: str | None = N
     bare = [photo for photo, annotation in photos.items() if annotation is None]
     if bare and not unannotated:
         raise DataError(
-            f"{len(bare)} photos have no annotation, such as {bare[0]}. Make a table with `rakelight annotations`, "
-            "and add --unannotated good if they are free of defects, or --unannotated skip to leave them out."
+            f"{len(bare)} photos have no annotation, such as {bare[0]}. Run `rakelight annotations` with "
+            "--unannotated good if they are free of defects, or --unannotated skip to leave them out."
         )
     labels = {
         photo: annotation.label if annotation else str(unannotated) for photo, annotation in photos.items()
