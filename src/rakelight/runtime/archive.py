@@ -10,9 +10,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from rakelight.core.errors import ModelError, RakelightError, naming_extras
 from rakelight.core.parallel import cores
+from rakelight.core.progress import say
 from rakelight.core.results import Prediction
 from rakelight.runtime.heatmaps import predict_and_draw
 from rakelight.runtime.model import Model, load
@@ -104,24 +106,35 @@ def connected() -> Iterator[None]:
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
     quiet: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
     address = os.environ.get("RAY_ADDRESS") or "local"
+    with patch("ray._private.worker.print_to_stdstream", _say_notice):
+        try:
+            if address == "local":
+                _start_private_ray(quiet)
+            else:
+                _join(address, quiet)
+            yield
+        finally:
+            ray.shutdown()
+
+
+def _say_notice(notice: dict[str, Any], **_: object) -> None:
+    """Ray would print its notices, such as a worker's death, on stdout among the rows."""
+    for line in notice["lines"]:
+        say(f"Ray: {line.partition(' To troubleshoot')[0]}")
+
+
+def _join(address: str, options: dict[str, Any]) -> None:
+    import ray
+
+    if "://" in address:
+        raise RakelightError(
+            f"RAY_ADDRESS is {address}, but Ray Data does not work through Ray Client. "
+            "Run this on a node of the cluster, with RAY_ADDRESS=auto or HOST:PORT."
+        )
     try:
-        if address == "local":
-            _start_private_ray(quiet)
-        elif "://" in address:
-            raise RakelightError(
-                f"RAY_ADDRESS is {address}, but Ray Data does not work through Ray Client. "
-                "Run this on a node of the cluster, with RAY_ADDRESS=auto or HOST:PORT."
-            )
-        else:
-            try:
-                ray.init(address, **quiet)
-            except (ConnectionError, ValueError, RuntimeError) as error:
-                raise RakelightError(
-                    f"Cannot join the Ray cluster at RAY_ADDRESS={address}: {error}"
-                ) from None
-        yield
-    finally:
-        ray.shutdown()
+        ray.init(address, **options)
+    except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+        raise RakelightError(f"Cannot join the Ray cluster at RAY_ADDRESS={address}: {error}") from None
 
 
 def _start_private_ray(options: dict[str, Any]) -> None:
@@ -130,8 +143,6 @@ def _start_private_ray(options: dict[str, Any]) -> None:
     Ray's API server asks three cloud metadata services where it runs, even with the dashboard and
     usage statistics off. No setting stops that and Ray Data does not need the server, so it is left out.
     """
-    from unittest.mock import patch
-
     import ray
 
     with (

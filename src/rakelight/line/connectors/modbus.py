@@ -52,10 +52,11 @@ def _device(handshake: Handshake) -> SimDevice:
 async def _listen(handshake: Handshake, config: ModbusConfig) -> ModbusTcpServer:
     class Connection(ServerRequestHandler):
         def callback_connected(self) -> None:
-            super().callback_connected()
             peer = ip_address(self.transport.get_extra_info("peername")[0])
             if config.allow and not any(peer in network for network in config.allow):
                 self.close()
+            else:
+                super().callback_connected()
 
     class Server(ModbusTcpServer):
         def callback_new_connection(self) -> ServerRequestHandler:

@@ -30,7 +30,9 @@ class Publisher:
         self._report = report
         self._confirmed: dict[int, ReasonCode] = {}
         self._changed = threading.Condition()
-        self._refusing = self._stopping = False
+        self._accepted = self._refusing = self._stopping = False
+        self._announcing = True
+        self._announcement: int | None = None
         # Only MQTT 5 says so when the broker's access rules discard a message.
         self._client = client = paho.Client(CallbackAPIVersion.VERSION2, protocol=paho.MQTTv5)
         if config.username:
@@ -46,6 +48,7 @@ class Publisher:
         client.reconnect_delay_set(1, 5)
         client.on_connect = self._on_connect
         client.on_connect_fail = lambda *_: report(f"{self._broker}: {self._unreachable(config)}")
+        client.on_disconnect = self._on_disconnect
         client.on_publish = self._on_publish
         client.on_socket_open = lambda _client, _data, link: link.setsockopt(  # type: ignore[attr-defined]
             socket.IPPROTO_TCP, socket.TCP_NODELAY, 1
@@ -97,13 +100,23 @@ class Publisher:
         if answer.is_failure:
             self._report(f"{self._broker} refuses the connection: {answer}")
             return
+        self._accepted = True
         if not self._refusing:
             self._report(None)
-        client.publish(f"{self._prefix}/status", "online", qos=1, retain=True)
+        if self._announcing:
+            self._announcement = client.publish(f"{self._prefix}/status", "online", qos=1, retain=True).mid
         with self._changed:
             self._changed.notify_all()
 
+    def _on_disconnect(self, *_: Any) -> None:
+        if not (self._accepted or self._stopping):
+            self._report(f"{self._broker} hung up without answering. Does it need tls, or lack MQTT 5?")
+        self._accepted = False
+
     def _on_publish(self, _client: Any, _data: Any, number: int, answer: ReasonCode, _more: Any) -> None:
+        if number == self._announcement:
+            # Mosquitto hangs up after a refusal, so a refused status would keep every record out too.
+            self._announcing, self._announcement = not answer.is_failure, None
         with self._changed:
             self._confirmed[number] = answer
             self._changed.notify_all()
