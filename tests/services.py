@@ -8,6 +8,7 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -124,6 +125,7 @@ class Postgres(_Server):
     def start(self):
         if not self.running:
             options = f"-p {self.port} -c listen_addresses={HOST} -c unix_socket_directories=''"
+            options += " -c recovery_init_sync_method=syncfs" * (sys.platform == "linux")  # far quicker
             self._run("pg_ctl", "start", "--wait", "-l", self.folder / "log", "-o", options)
 
     def stop(self, crash=False):
@@ -131,14 +133,27 @@ class Postgres(_Server):
         if self.running:
             self._run("pg_ctl", "stop", "--wait", "-m", "immediate" if crash else "fast")
 
-    def create_database(self):
-        """The URL of a new, empty database."""
+    def __exit__(self, *_):
+        self.stop(crash=True)  # a clean stop would first flush files that are about to be deleted
+        super().__exit__()
+
+    def _execute(self, statement):
         import psycopg
 
-        server, name = f"postgresql://rakelight@{HOST}:{self.port}", f"test_{uuid.uuid4().hex}"
-        with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return f"{server}/{name}"
+        with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
+            connection.execute(statement)
+
+    def _url(self, name):
+        return f"postgresql://rakelight@{HOST}:{self.port}/{name}"
+
+    def create_database(self):
+        """The URL of a new, empty database."""
+        name = f"test_{uuid.uuid4().hex}"
+        self._execute(f"CREATE DATABASE {name}")
+        return self._url(name)
+
+    def drop_database(self, url):
+        self._execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
 
 
 class Subscriber:
@@ -235,4 +250,6 @@ def postgres():
 def database(postgres):
     """The URL of an empty PostgreSQL database."""
     postgres.start()
-    return postgres.create_database()
+    yield (url := postgres.create_database())
+    postgres.start()
+    postgres.drop_database(url)
