@@ -13,7 +13,7 @@ CREATE TABLE alarms (
 	acknowledged_by TEXT, 
 	PRIMARY KEY (id)
 );
-INSERT INTO "alarms" VALUES(1,1798948696185,'station','camera','stationstationcamera','The camera is frozen.','{}',NULL,NULL,NULL);
+INSERT INTO "alarms" VALUES(1,1798949121501,'station','camera','stationstationcamera','The camera is frozen.','{}',NULL,NULL,NULL);
 CREATE TABLE alembic_version (
 	version_num VARCHAR(32) NOT NULL, 
 	CONSTRAINT alembic_version_pkc PRIMARY KEY (version_num)
@@ -25,7 +25,7 @@ CREATE TABLE batches (
 	ended BIGINT NOT NULL, 
 	PRIMARY KEY (name)
 );
-INSERT INTO "batches" VALUES('B1',1798948696029,1798948696029);
+INSERT INTO "batches" VALUES('B1',1798949121374,1798949121374);
 CREATE TABLE candidates (
 	id INTEGER NOT NULL, 
 	time BIGINT NOT NULL, 
@@ -54,7 +54,7 @@ CREATE TABLE decisions (
 	value FLOAT, 
 	PRIMARY KEY (record_id, revision)
 );
-INSERT INTO "decisions" VALUES(1,1,1798948696173,'Ann','pass','',0,'spot','A',NULL);
+INSERT INTO "decisions" VALUES(1,1,1798949121485,'Ann','pass','',0,'spot','A',NULL);
 CREATE TABLE outbox (
 	id INTEGER NOT NULL, 
 	station TEXT NOT NULL, 
@@ -65,12 +65,11 @@ CREATE TABLE outbox (
 	PRIMARY KEY (id)
 );
 CREATE TABLE photos (
-	record_id BIGINT NOT NULL, 
-	position INTEGER NOT NULL, 
+	id INTEGER NOT NULL, 
 	content BLOB NOT NULL, 
-	PRIMARY KEY (record_id, position)
+	PRIMARY KEY (id)
 );
-INSERT INTO "photos" VALUES(1,0,X'89504E470D0A1A0A0000000D4948445200000020000000200800000000561125280000004E4944415438117DC1410DC03000C4B0644C2B055B29EE3B043BDB87735FFE09B1189BB1199BB1199BB1199BB1199BB1199BB1199BB1199BB1199BB1199BB1199BB1199BB1199BB1199BB1199BB17D6E6B0E3DF92305660000000049454E44AE426082');
+INSERT INTO "photos" VALUES(1,X'89504E470D0A1A0A0000000D4948445200000020000000200800000000561125280000004E4944415438117DC1410DC03000C4B0644C2B055B29EE3B043BDB87735FFE09B1189BB1199BB1199BB1199BB1199BB1199BB1199BB1199BB1199BB1199BB1199BB1199BB1199BB1199BB1199BB17D6E6B0E3DF92305660000000049454E44AE426082');
 CREATE TABLE records (
 	id INTEGER NOT NULL, 
 	time BIGINT NOT NULL, 
@@ -96,7 +95,7 @@ CREATE TABLE records (
 	reason TEXT NOT NULL, 
 	PRIMARY KEY (id)
 );
-INSERT INTO "records" VALUES(1,1798948696029,1798948726029,134,'P1','','B1','pass','','gears','station','394a95ac6974',1,0,'["spot"]','A','a small spot','downgraded',NULL,'pass',NULL,'Looks like spot.; grade A by the rule ''a small spot''');
+INSERT INTO "records" VALUES(1,1798949121374,1798949151374,96,'P1','','B1','pass','','gears','station','394a95ac6974',1,0,'["spot"]','A','a small spot','downgraded',NULL,'pass',NULL,'Looks like spot.; grade A by the rule ''a small spot''');
 CREATE TABLE rule_sets (
 	version TEXT NOT NULL, 
 	rules JSON NOT NULL, 
@@ -109,11 +108,17 @@ CREATE TABLE shots (
 	station TEXT NOT NULL, 
 	request_id TEXT, 
 	digest TEXT, 
+	photo_id BIGINT, 
 	left_pending BOOLEAN NOT NULL, 
 	result JSON NOT NULL, 
 	PRIMARY KEY (record_id, position)
 );
-INSERT INTO "shots" VALUES(1,0,'station','1','58659a1a6cbf7908a03f8c51ed133f10',0,'{"view": "", "image": "photo", "verdict": "fail", "reason": "Looks like spot.", "prediction": {"image": "photo", "verdict": "fail", "reason": "Looks like spot.", "label": "spot", "scores": {"good": 0.005, "scratch": 0.005, "spot": 0.99}, "regions": [{"box": [4, 4, 8, 8], "area": 9, "score": 0.9, "label": null}]}, "measures": [], "unsure": false, "model_version": "model", "gauge_version": null}');
+INSERT INTO "shots" VALUES(1,0,'station','1','e27eb22ac54b3f3d7f40937405fbce73',1,0,'{"view": "", "image": "photo", "verdict": "fail", "reason": "Looks like spot.", "prediction": {"image": "photo", "verdict": "fail", "reason": "Looks like spot.", "label": "spot", "scores": {"good": 0.005, "scratch": 0.005, "spot": 0.99}, "regions": [{"box": [4, 4, 8, 8], "area": 9, "score": 0.9, "label": null}]}, "measures": [], "unsure": false, "model_version": "model", "gauge_version": null}');
+CREATE TABLE staged (
+	photo_id BIGINT NOT NULL, 
+	station TEXT NOT NULL, 
+	PRIMARY KEY (photo_id)
+);
 CREATE TABLE state (
 	"key" TEXT NOT NULL, 
 	value JSON NOT NULL, 
@@ -121,7 +126,7 @@ CREATE TABLE state (
 );
 INSERT INTO "state" VALUES('rungearsstation','{"run": 0}');
 INSERT INTO "state" VALUES('seengears','{"parts": 1}');
-INSERT INTO "state" VALUES('seen bystation','{"host": "", "time": 1798948696765}');
+INSERT INTO "state" VALUES('seen bystation','{"host": "", "time": 1798949121922}');
 CREATE TABLE tallies (
 	span TEXT NOT NULL, 
 	batch TEXT NOT NULL, 
@@ -141,7 +146,7 @@ CREATE TABLE tallies (
 ;
 INSERT INTO "tallies" VALUES('batch','B1',0,'station','gears','','pass','A','["spot"]',1,1);
 INSERT INTO "tallies" VALUES('day','',1798934400000,'station','gears','','pass','A','["spot"]',1,1);
-INSERT INTO "tallies" VALUES('hour','',1798945200000,'station','gears','','pass','A','["spot"]',1,1);
+INSERT INTO "tallies" VALUES('hour','',1798948800000,'station','gears','','pass','A','["spot"]',1,1);
 CREATE TABLE teaching (
 	id INTEGER NOT NULL, 
 	time BIGINT NOT NULL, 
@@ -168,7 +173,7 @@ CREATE TABLE users (
 	password TEXT NOT NULL, 
 	PRIMARY KEY (name)
 );
-INSERT INTO "users" VALUES('Ann','admin','scrypt$8178fef93bfd9fce9dc6cc42608381e9$81a04fb0994fe3985210fc5a090872998beae9f9aeb0d45b04589568e255f7d1e8869588e2fd698060a70e7245cdc3a317aeadb31e51ff71718f7516e634f14b');
+INSERT INTO "users" VALUES('Ann','admin','scrypt$e072420f8f07ebeda3d28decdb2bb440$7bbdf1914ea4b44f07f3ff0bd468141049ec05b872ebf8f08501a6ad2674d8e25afff5a8a76557f1aa2bd8736da0346f9e11f117a5ac7b4689e769bf3c0ccedc');
 CREATE INDEX alarms_key ON alarms ("key");
 CREATE UNIQUE INDEX alarms_lasting ON alarms ("key") WHERE cleared IS NULL;
 CREATE INDEX alarms_open ON alarms (time) WHERE acknowledged IS NULL;

@@ -8,7 +8,7 @@ from rakelight.core.errors import ConfigError
 from rakelight.line import dashboard
 from rakelight.line.errors import StoreDown
 from rakelight.line.records import now
-from rakelight.line.store import inspections
+from rakelight.line.store import photos
 from rakelight.line.store.database import set_state, state_key
 
 
@@ -29,7 +29,7 @@ def test_stations_share_records_photos_and_charts_and_an_alarm_fires_once(start,
         east, _ = pool.map(run, stations, ["spot"] * 2, [15] * 2)
     with stations[1].database.read() as connection:
         view = dashboard.overview(connection, "8h", "gears")
-        assert inspections.photo(connection, east.id, 0) == photo("spot")
+        assert photos.get(connection, east.id, 0) == photo("spot")
     assert {name: counts.parts for name, counts in view.stations.items()} == {"east": 40, "west": 40}
     wait_for(lambda: all(s.settle() or s.health().backlog == {"test": 0} for s in stations))
     assert [alarm["kind"] for alarm in stations[0].alarms()] == ["rate"]

@@ -10,7 +10,8 @@ from services import wait_for
 from rakelight.core.errors import ConfigError
 from rakelight.core.images import read_photo
 from rakelight.line.errors import BadRequest, Busy, Conflict, NotFound, TooLarge
-from rakelight.line.store import inspections, tallies
+from rakelight.line.filing import LARGE_BYTES
+from rakelight.line.store import inspections, photos, tallies
 from rakelight.line.store.inspections import Search
 
 
@@ -21,7 +22,7 @@ def stored(station, **search):
 
 def stored_photo(station, record, position=0):
     with station.database.read() as connection:
-        return inspections.photo(connection, record.id, position)
+        return photos.get(connection, record.id, position)
 
 
 def test_a_record_keeps_the_part_its_photo_and_the_versions(start_on_each):
@@ -259,3 +260,22 @@ def test_search_and_paging(start_on_each):
     assert [record.id for record in page] == [record.id for record in made[6:1:-1]]
     with pytest.raises(NotFound):
         station.record(999)
+
+
+def test_a_large_photo_is_written_ahead_and_never_left_without_a_record(start_on_each):
+    def photos_held():
+        with station.database.read() as connection:
+            return connection.exec_driver_sql("SELECT count(*) FROM photos").scalar()
+
+    station, large = start_on_each(), photo() + b"\1" * LARGE_BYTES
+    station.product.view("").model.before = lambda: wait_for(photos_held)
+    record = station.inspect(large, request_id="1")
+    assert (record.verdict, station.inspect(large, request_id="1").id) == ("pass", record.id)
+    with pytest.raises(Conflict):
+        station.inspect(large + b"\1", request_id="1")
+    assert photos_held() == 1
+    with station.database.write() as connection:
+        photos.stage(connection, station.name, b"as a crash leaves it")
+    station.close()
+    station = start_on_each()
+    assert (photos_held(), stored_photo(station, record)) == (1, large)

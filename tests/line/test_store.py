@@ -14,7 +14,7 @@ from rakelight.core.errors import ConfigError, DataError
 from rakelight.line import backup, dashboard
 from rakelight.line.errors import Conflict, NotFound
 from rakelight.line.records import Decision, now
-from rakelight.line.store import inspections, reviews, schema
+from rakelight.line.store import photos, reviews, schema
 from rakelight.line.store.accounts import Accounts
 from rakelight.line.store.tallies import DAY
 
@@ -26,7 +26,7 @@ def decide(station, record, verdict, reviewer="Ann", revision=1, **more):
 
 def has_photo(station, record):
     with station.database.read() as connection:
-        return bool(inspections.kept_photos(connection, record.id))
+        return bool(photos.kept(connection, record.id))
 
 
 def test_the_migrations_build_the_schema(start_on_each):
@@ -59,8 +59,8 @@ def test_a_newer_database_is_refused(start_on_each):
 
 def test_the_queue_offers_unsure_sampled_and_downgraded_parts(start_on_each):
     station = start_on_each("review_sample = 1\n" + ONE_VIEW + GRADED)
-    photos = (photo(verdict="review"), photo(), photo("spot", areas=[9]), b"unreadable")
-    unsure, passed, downgraded, _ = (station.inspect(content) for content in photos)
+    files = (photo(verdict="review"), photo(), photo("spot", areas=[9]), b"unreadable")
+    unsure, passed, downgraded, _ = (station.inspect(content) for content in files)
     for record in (unsure, passed, downgraded):
         with station.database.read() as connection:
             assert reviews.next_up(connection, None).id == record.id

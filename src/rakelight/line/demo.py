@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import count, cycle
 from pathlib import Path
 
-from rakelight.core.images import encode_photo, write_photo
+from rakelight.core.images import encode_photo
 from rakelight.core.progress import say
 from rakelight.data.samples import render
 from rakelight.line.errors import Busy, StoreDown
@@ -39,7 +39,7 @@ bad = ["references/bad"]
 grades = ["A", "B", "reject"]
 lowest_pass = "B"
 rules = [
-    {{ name = "one small scratch", defect = "scratched", max_count = 1, max_area = 1500, grade = "B" }},
+    {{ name = "one small scratch", defect = "scratched", max_count = 1, max_area = 1000, grade = "B" }},
     {{ name = "deformed tooth", defect = "deformed", grade = "reject" }},
 ]
 """
@@ -57,9 +57,9 @@ class Act:
 _OPENING = Act("Running in quickly, to freeze a baseline for the control charts.", _BASELINE + 10, pause=0)
 _ACTS = (
     Act("Steady running.", 40),
-    Act("Machine M2 starts to deform teeth. Watch for the alarm.", 60, faulty_machine="M2"),
+    Act("Machine M2 starts to deform teeth. Watch for the alarm.", 75, faulty_machine="M2"),
     Act("M2 is mended.", 60),
-    Act("The light changes. Watch for the drift alarm, then try Improve > Adapt.", 200, light="C"),
+    Act("The lamp dims. Watch for the drift alarm, then try Improve > Adapt.", 200, light="B"),
     Act("The light is back as it was.", 200),
 )
 
@@ -68,10 +68,11 @@ def write_station(folder: Path, model: Path) -> Path:
     """The demo's station file, with reference photos that this model gets right."""
     taught = load(model)
     for kind, label, verdict in (("good", "good", "pass"), ("bad", "deformed", "fail")):
-        photos = (render("gears", label, _FIRST_SEED - seed) for seed in range(1, 9))
-        for number, photo in enumerate(photos):
+        (folder / "references" / kind).mkdir(parents=True)
+        for number in range(1, 7):
+            photo = encode_photo(render("gears", label, _FIRST_SEED - number), ".jpg")
             if taught.predict(photo).verdict == verdict:
-                write_photo(folder / "references" / kind / f"{label}-{number}.png", photo)
+                (folder / "references" / kind / f"{label}-{number}.jpg").write_bytes(photo)
     text = _STATION.format(baseline=_BASELINE, model=json.dumps(str(model.absolute()), ensure_ascii=False))
     (folder / "station.toml").write_text(text, encoding="utf-8")
     return folder / "station.toml"
@@ -89,12 +90,12 @@ def _feed(station: Station, stop: threading.Event) -> None:
         for _ in range(act.parts):
             number = next(numbers)
             machine = f"M{number % 3 + 1}"
-            deformed = 0.6 if machine == act.faulty_machine else 0.01
+            deformed = 0.85 if machine == act.faulty_machine else 0.01
             label = chance.choices(["deformed", "scratched", "good"], [deformed, 0.02, 0.98 - deformed])[0]
-            photo = encode_photo(render("gears", label, _FIRST_SEED + number, act.light))
+            photo = encode_photo(render("gears", label, _FIRST_SEED + number, act.light), ".jpg")
             tags = {"part": f"G{number + 1:05}", "tray": f"T{number // 20 + 1}", "machine": machine}
             try:
-                station.inspect(photo, name=f"gear-{number + 1}.png", batch=f"B{number // 100 + 1}", **tags)
+                station.inspect(photo, name=f"gear-{number + 1}.jpg", batch=f"B{number // 100 + 1}", **tags)
             except (Busy, StoreDown) as error:
                 log.warning("%s", error)
             if stop.wait(act.pause):

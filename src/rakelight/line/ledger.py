@@ -15,6 +15,7 @@ from rakelight.line.records import TAGS, Record, Shot, Tags, now
 from rakelight.line.rules import Outcome
 from rakelight.line.store import inspections, tallies
 from rakelight.line.store.database import Database, lock_stations
+from rakelight.line.store.photos import Photo
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +28,7 @@ class Arrival:
     tags: Tags
     request_id: str
     digest: str | None
-    photos: Sequence[bytes | None]
+    photos: Sequence[Photo]
     deadline: int | None = None
     whole: bool = False
     """Whether it is a part by itself, which joins no earlier record and waits for nothing."""

@@ -162,6 +162,8 @@ class Grader:
         grade, reason = self.grades[rank], shots[deciding].told
         if rule:
             reason = f"{reason}; grade {grade} by the rule '{rule}'"
+        elif rank and self.rules:
+            reason = f"{reason}; no rule allows it"
         if rank >= self.passing:
             return Outcome("fail", reason, deciding, grade, rule, True, defects)
         for index, (shot, of_view) in enumerate(zip(shots, found, strict=True)):

@@ -1,19 +1,18 @@
 """The station: what the web server and every connector talk to. All its methods are thread-safe."""
 
-import hashlib
-import json
 import socket
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
-from rakelight.core.errors import ConfigError, PhotoError, suggestion
-from rakelight.core.images import Pixels, encode_photo, read_photo
+from rakelight.core.errors import ConfigError, suggestion
+from rakelight.core.images import Pixels
 from rakelight.core.parallel import cores
 from rakelight.line.config import StationConfig
 from rakelight.line.errors import BadRequest, Busy, TooLarge
+from rakelight.line.filing import Filing, Taken
 from rakelight.line.ledger import Arrival, Ledger
 from rakelight.line.lineup import Lineup
 from rakelight.line.outbox import Outbox, Send, posting
@@ -23,26 +22,6 @@ from rakelight.line.store import alarms, inspections
 from rakelight.line.store.database import Database, database_url, get_state, state_key
 from rakelight.line.store.sole import sole_user
 from rakelight.line.watch import HEARTBEAT_S, Watch
-
-Taken: TypeAlias = bytes | Pixels | str
-"""A photo's file or pixels, or, as text, why there is no photo."""
-
-
-def _digest(request: list[object], photos: Sequence[bytes | None]) -> str:
-    digest = hashlib.sha256(json.dumps([*request, [len(photo or b"") for photo in photos]]).encode())
-    for photo in photos:
-        digest.update(photo or b"")
-    return digest.hexdigest()[:32]
-
-
-def _as_file(photo: Taken) -> bytes | None:
-    if isinstance(photo, bytes | str):
-        return photo if isinstance(photo, bytes) else None
-    try:
-        pixels = read_photo(photo)
-    except PhotoError:
-        return None
-    return encode_photo(pixels, ".tif" if pixels.dtype.kind == "f" else ".png")
 
 
 class Station:
@@ -57,6 +36,8 @@ class Station:
             self.database = stack.enter_context(Database(database_url(config.database, config.data)))
             self._refuse_namesake()
             self.lineup = Lineup(config, self.database, self.name)
+            self._filing = Filing(self.database, self.name, config.queue)
+            stack.callback(self._filing.close)
             self._outbox = Outbox(self.database, self.name)
             for webhook in config.webhooks:
                 self.add_sink(webhook.name, stack.enter_context(posting(webhook)), webhook.topics)
@@ -182,20 +163,22 @@ class Station:
         views = {checked("view", view): photo for view, photo in views.items()} or {"": "No photo was taken."}
         if any(isinstance(p, bytes) and len(p) > self.config.max_upload_bytes for p in views.values()):
             raise TooLarge(f"The photo is over the limit of {self.config.max_upload_mb:g} MB.")
-        with self._admitted():
-            files = [_as_file(photo) for photo in views.values()]
-            digest = _digest([vars(tags), list(views), product or ""], files) if request_id else None
+        request = [vars(tags), list(views), product or ""] if request_id else None
+        with self._admitted(), self._filing.of(list(views.values()), request) as filed:
             chosen = self._product_for(Tags() if whole else tags, next(iter(views)), product)
+            faults_only = all(isinstance(photo, str) for photo in views.values())
             try:
-                if len(chosen.views) > 1 and not (whole or tags.part) and any(files):
+                if len(chosen.views) > 1 and not (whole or tags.part or faults_only):
                     raise BadRequest(f"{chosen.name} has several views, so give `part` to join them.")
                 shots = [self._shoot(chosen, view, photo, name) for view, photo in views.items()]
             except BadRequest:  # it may repeat a request from before a change of product
+                _, digest = filed()
                 with self.database.read() as connection:
                     if request_id and (first := self._ledger.first_answer(connection, request_id, digest)):
                         return first
                 raise
-            arrival = Arrival(began, tags, request_id, digest, files, due, whole)
+            photos, digest = filed()
+            arrival = Arrival(began, tags, request_id, digest, photos, due, whole)
             return self._ledger.commit(chosen, arrival, shots)
 
     def _shoot(self, product: Product, view: str, photo: Taken, name: str) -> Shot:

@@ -85,6 +85,7 @@ class Watch:
                 self.open_alarms = alarms.count_open(connection)
                 self.backlog = self.outbox.backlog(connection)
             self._prune()
+            self.database.checkpoint()
 
     def _run(self) -> None:
         while not self._closing.wait(PERIOD_S):

@@ -20,7 +20,7 @@ from rakelight.data.dataset import folded, good_labels
 from rakelight.line.errors import BadRequest, Busy
 from rakelight.line.records import TAGS, Decision, Record, checked, now
 from rakelight.line.station import Station
-from rakelight.line.store import inspections, reviews
+from rakelight.line.store import inspections, photos, reviews
 from rakelight.web import pictures
 from rakelight.web.context import (
     LARGEST_ID,
@@ -124,7 +124,7 @@ def get_record(station: TheStation, record_id: Id) -> Response:
 def photo(station: TheStation, record_id: Id, position: Position) -> Response:
     """The file as it came."""
     with station.database.read() as connection:
-        content = inspections.photo(connection, record_id, position)
+        content = photos.get(connection, record_id, position)
         suffix = PurePath(inspections.get(connection, record_id).views[position].image).suffix.lower()
     name = f"{record_id}-{position}{suffix if suffix in SUFFIXES else '.png'}"
     headers = {"Content-Disposition": f'attachment; filename="{name}"'}
@@ -142,7 +142,7 @@ def picture(
     """The photo as a JPEG that any browser shows, with a layer drawn on it."""
     with workshop.database.read() as connection:
         record = inspections.get(connection, record_id)
-        content = inspections.photo(connection, record_id, position)
+        content = photos.get(connection, record_id, position)
     return pictures.respond(pictures.of_view(workshop, record, position, content, layer, size))
 
 

@@ -12,7 +12,7 @@ from pydantic import Field
 from rakelight.data.dataset import good_labels
 from rakelight.line.records import Record
 from rakelight.line.station import Station
-from rakelight.line.store import inspections, reviews
+from rakelight.line.store import photos, reviews
 from rakelight.web.context import LARGEST_ID, Id, Operator, TheStation
 from rakelight.web.rendering import page
 
@@ -44,7 +44,7 @@ def _choices(station: Station, record: Record) -> dict[str, Any]:
     labels += [label for shot in record.views for label in (shot.prediction or {}).get("scores", ())]
     good = [label for view in views for label in view.good] or good_labels(labels)
     with station.database.read() as connection:
-        kept = inspections.kept_photos(connection, record.id)
+        kept = photos.kept(connection, record.id)
     return {
         "defects": [label for label in dict.fromkeys(labels) if label not in good],
         "grades": product.grades if product else [],

@@ -14,7 +14,7 @@ from rakelight.data.survey import digest_of
 from rakelight.line.errors import BadRequest, NotFound
 from rakelight.line.products import View
 from rakelight.line.records import MAX_TEXT, Record, checked, now, storable
-from rakelight.line.store import inspections, reviews
+from rakelight.line.store import inspections, photos, reviews
 from rakelight.line.store.database import Database, upsert
 from rakelight.line.store.schema import teaching
 
@@ -114,7 +114,7 @@ class Lessons:
     def _write(self, folder: Path, record: Record, position: int) -> Path | None:
         try:
             with self.database.read() as connection:
-                content = inspections.photo(connection, record.id, position)
+                content = photos.get(connection, record.id, position)
         except NotFound:
             return None
         return _written(folder / f"record-{record.id}-{position}.png", content)

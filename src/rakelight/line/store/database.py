@@ -1,8 +1,9 @@
 """Connections and transactions. Every failure of the database becomes `StoreDown`."""
 
+import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,6 +20,15 @@ from rakelight.line.store.schema import state
 WAIT_SECONDS = 3
 """How long a write waits for its turn, and again for another program's lock."""
 _SHARED_LOCK = 0x72616B65
+_PRAGMAS = (
+    "page_size=8192",
+    "journal_mode=WAL",
+    "synchronous=FULL",  # in WAL mode, nothing less makes a commit survive a power cut
+    "fullfsync=ON",  # and macOS needs this too
+    "wal_autocheckpoint=8192",  # a last resort: `checkpoint` does it between inspections
+    "journal_size_limit=100000000",
+    "secure_delete=FAST",
+)
 
 
 def database_url(given: str | None, data: Path) -> URL:
@@ -42,8 +52,7 @@ def _sqlite(url: URL, begin: str, connections: int) -> Engine:
 
     @event.listens_for(engine, "connect")
     def prepare(connection: Any, _: Any) -> None:
-        # In WAL mode, only FULL makes a commit survive a power cut. macOS needs `fullfsync` as well.
-        for pragma in ("journal_mode=WAL", "synchronous=FULL", "fullfsync=ON", "journal_size_limit=67108864"):
+        for pragma in _PRAGMAS:
             connection.execute(f"PRAGMA {pragma}")
 
     event.listen(engine, "begin", lambda connection: connection.exec_driver_sql(begin))
@@ -125,6 +134,15 @@ class Database:
             if self.shared:
                 connection.execution_options(isolation_level="REPEATABLE READ")
             yield connection
+
+    def checkpoint(self) -> None:
+        """Move SQLite's log into its main file, on the one connection that writes."""
+        if self.file and self._turn.acquire(timeout=WAIT_SECONDS):
+            try:
+                with suppress(sqlite3.OperationalError), _failures(), self._writer.connect() as connection:
+                    connection.connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
+            finally:
+                self._turn.release()
 
     def close(self) -> None:
         self._reader.dispose()

@@ -9,11 +9,12 @@ from sqlalchemy import ColumnElement, Connection, Select, bindparam, select, tup
 
 from rakelight.line.errors import NotFound
 from rakelight.line.records import TAGS, Decision, Record, Shot, Tags, now
+from rakelight.line.store import photos
 from rakelight.line.store.database import Database
-from rakelight.line.store.schema import SEARCHABLE, decisions, photos, records, rule_sets, shots
+from rakelight.line.store.schema import SEARCHABLE, decisions, records, rule_sets, shots
 
 _COLUMNS = [field.name for field in fields(Record) if field.name in records.c]
-_ADD_RECORD, _ADD_SHOT, _ADD_PHOTO = records.insert(), shots.insert(), photos.insert()
+_ADD_RECORD, _ADD_SHOT = records.insert(), shots.insert()
 _BY_REQUEST = select(shots.c.record_id, shots.c.position, shots.c.left_pending, shots.c.digest).where(
     shots.c.station == bindparam("station"), shots.c.request_id == bindparam("request_id")
 )
@@ -56,21 +57,21 @@ def save(connection: Connection, record: Record) -> Record:
 
 
 def save_shots(
-    connection: Connection, record: Record, files: Sequence[bytes | None], request_id: str, digest: str | None
+    connection: Connection, record: Record, files: Sequence[photos.Photo], request_id: str, digest: str | None
 ) -> None:
     """Store the record's last views, one for each of `files`. The very last carries the request."""
     for position, content in enumerate(files, len(record.views) - len(files)):
-        place = {"record_id": record.id, "position": position}
         row = {
+            "record_id": record.id,
+            "position": position,
+            "photo_id": photos.keep(connection, content),
             "station": record.station,
             "request_id": request_id if request_id and position == len(record.views) - 1 else None,
             "digest": digest,
             "left_pending": record.verdict == "pending",
             "result": vars(record.views[position]),
         }
-        connection.execute(_ADD_SHOT, place | row)
-        if content:
-            connection.execute(_ADD_PHOTO, place | {"content": content})
+        connection.execute(_ADD_SHOT, row)
 
 
 def is_counted(connection: Connection, record: Record) -> bool:
@@ -155,19 +156,6 @@ def every(database: Database, search: Search) -> Iterator[Sequence[Record]]:
             return
         yield page
         before = page[-1].id
-
-
-def photo(connection: Connection, record_id: int, position: int) -> bytes:
-    content = connection.scalar(
-        select(photos.c.content).where(photos.c.record_id == record_id, photos.c.position == position)
-    )
-    if content is None:
-        raise NotFound(f"No photo is kept for view {position} of record {record_id}.")
-    return content
-
-
-def kept_photos(connection: Connection, record_id: int) -> set[int]:
-    return set(connection.scalars(select(photos.c.position).where(photos.c.record_id == record_id)))
 
 
 def rule_set(connection: Connection, version: str) -> dict[str, Any] | None:

@@ -3,9 +3,10 @@
 from sqlalchemy import select, tuple_
 
 from rakelight.line.records import now
+from rakelight.line.store import photos
 from rakelight.line.store.database import Database, get_state, set_state, state_key
 from rakelight.line.store.inspections import Search
-from rakelight.line.store.schema import photos, records
+from rakelight.line.store.schema import records
 from rakelight.line.store.tallies import DAY
 
 _AT_A_TIME = 25
@@ -30,6 +31,6 @@ def prune(database: Database, station: str, verdict: str, days: float) -> bool:
             ids = connection.scalars(
                 records.update().where(unjudged).values(queue=None).returning(records.c.id)
             ).all()
-            connection.execute(photos.delete().where(photos.c.record_id.in_(ids)))
+            photos.remove(connection, ids)
             set_state(connection, key, list(rows[-1]))
     return len(rows) == _AT_A_TIME

@@ -78,18 +78,16 @@ shots = Table(
     _key("position", Integer),
     *_required(Text, "station"),
     *_optional(Text, "request_id", "digest"),
+    *_optional(BigInteger, "photo_id"),
     *_required(Boolean, "left_pending"),
     *_required(JSON, "result"),
     _partial("shots_request", "station", "request_id", where="request_id IS NOT NULL", unique=True),
 )
 
-photos = Table(
-    "photos",
-    metadata,
-    _key("record_id", BigInteger),
-    _key("position", Integer),
-    *_required(LargeBinary, "content"),
-)
+photos = Table("photos", metadata, _id(), *_required(LargeBinary, "content"))
+
+# Photos that were written ahead of their record, until that is committed too.
+staged = Table("staged", metadata, _key("photo_id", BigInteger), *_required(Text, "station"))
 
 decisions = Table(
     "decisions",

@@ -90,10 +90,9 @@ def upgrade() -> None:
     op.create_index("outbox_sink", "outbox", ["station", "sink", "id"], unique=False)
     op.create_table(
         "photos",
-        sa.Column("record_id", sa.BigInteger(), autoincrement=False, nullable=False),
-        sa.Column("position", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("content", sa.LargeBinary(), nullable=False),
-        sa.PrimaryKeyConstraint("record_id", "position"),
+        sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
         "records",
@@ -187,6 +186,7 @@ def upgrade() -> None:
         sa.Column("station", sa.Text(), nullable=False),
         sa.Column("request_id", sa.Text(), nullable=True),
         sa.Column("digest", sa.Text(), nullable=True),
+        sa.Column("photo_id", sa.BigInteger(), nullable=True),
         sa.Column("left_pending", sa.Boolean(), nullable=False),
         sa.Column("result", sa.JSON(), nullable=False),
         sa.PrimaryKeyConstraint("record_id", "position"),
@@ -198,6 +198,12 @@ def upgrade() -> None:
         unique=True,
         sqlite_where=sa.text("request_id IS NOT NULL"),
         postgresql_where=sa.text("request_id IS NOT NULL"),
+    )
+    op.create_table(
+        "staged",
+        sa.Column("photo_id", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("station", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("photo_id"),
     )
     op.create_table(
         "state",
