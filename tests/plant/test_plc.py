@@ -173,6 +173,15 @@ def test_an_unacknowledged_pass_is_not_shown_for_the_next_part(cell):
         assert (status.done, status.result, status.fault, status.part_2) == (1, 0, Fault.HANDSHAKE, 2)
 
 
+def test_a_pass_that_the_plc_gave_up_on_becomes_an_error(cell, records, monkeypatch):
+    with cell("deadline_ms = 20000") as it, Plc(HOST, it.port, timeout=0.5) as hasty:
+        release = hold_inspections(it.station, monkeypatch, after_storing=True)
+        assert hasty.inspect(1).fault == "no result in time"
+        release.set()
+        assert hasty.wait_until_ready(seconds=10) is None
+        wait_for(lambda: [record.verdict for record in records(it.station)] == ["error"])
+
+
 def test_a_trigger_left_high_over_a_restart_never_passes(cell):
     with cell() as it:
         assert it.plc.trigger(1).fault == "handshake"

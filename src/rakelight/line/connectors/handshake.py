@@ -11,7 +11,7 @@ from typing import Self
 from rakelight.line.connectors.camera import Camera, CameraError
 from rakelight.line.connectors.config import ModbusConfig
 from rakelight.line.connectors.journal import Entry, Journal
-from rakelight.line.connectors.registers import VERDICT_CODES, Command, Fault, Status, part_number
+from rakelight.line.connectors.registers import TOO_LATE, VERDICT_CODES, Command, Fault, Status, part_number
 from rakelight.line.errors import Busy, StoreDown
 from rakelight.line.products import Product
 from rakelight.line.records import Record, iso
@@ -52,6 +52,7 @@ class Handshake:
         """A trigger that was high before the station started belongs to a part that has moved on."""
         self._result = Status()
         self._awaited: _Trigger | None = None
+        self._shown: _Trigger | None = None
         self._working = self._store_failing = self._stopping = False
         self._shutters = ThreadPoolExecutor(len(cameras), "shutter")
         self._worker = threading.Thread(target=self._work, name="plc", daemon=True)
@@ -74,6 +75,8 @@ class Handshake:
             registers[offset : offset + len(values)] = values
             self._command = command = Command(*registers)
             if command.acknowledge and not before.acknowledge:
+                if command.acknowledge == TOO_LATE and self._result.result and self._shown:
+                    self._journal.owe(self._shown.entry, "the result did not reach the PLC in time")
                 self._result = Status()
             if command.trigger and not before.trigger:
                 self._begin(command)
@@ -154,7 +157,7 @@ class Handshake:
         self._show(trigger, Status(verdict=VERDICT_CODES["error"], fault=fault))
 
     def _show(self, trigger: _Trigger, result: Status) -> None:
-        self._awaited = None
+        self._awaited, self._shown = None, trigger
         self._result = result._replace(done=1, part_1=trigger.command.part_1, part_2=trigger.command.part_2)
 
     def _work(self) -> None:

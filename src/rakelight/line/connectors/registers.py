@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 COMMAND_ADDRESS = 0
 STATUS_ADDRESS = 100
+TOO_LATE = 2
+"""As `acknowledge`: the PLC had already given up on the part, and rejected it."""
 VERDICT_CODES = {"pass": 1, "review": 2, "fail": 3, "error": 4}
 
 

@@ -14,6 +14,7 @@ from rakelight.core.errors import RakelightError
 from rakelight.line.connectors.registers import (
     COMMAND_ADDRESS,
     STATUS_ADDRESS,
+    TOO_LATE,
     VERDICT_CODES,
     Command,
     Fault,
@@ -53,6 +54,7 @@ class Plc:
         self._timeout = timeout
         self._scan = scan
         self._low_first = low_first
+        self._gave_up = False
 
     def __enter__(self) -> Self:
         return self
@@ -88,7 +90,7 @@ class Plc:
                 if status.ready:
                     return None
                 if status.done:
-                    self.send(Command(product, acknowledge=1))
+                    self.send(Command(product, acknowledge=TOO_LATE if self._gave_up else 1))
                 reason = f"not ready: {Fault(status.fault).name.lower()}"
             except _LINK_ERRORS:
                 self._client.close()
@@ -100,7 +102,7 @@ class Plc:
     def trigger(self, part: int, product: int = 0) -> Cycle:
         """Trigger, wait for the result and acknowledge it."""
         command = Command(product, *to_words(part, self._low_first), trigger=1)
-        began = time.monotonic()
+        began, self._gave_up = time.monotonic(), True
         try:
             self.send(command)
             status = self._poll(lambda now: bool(now.done) and part_number(now, self._low_first) == part)
@@ -109,6 +111,7 @@ class Plc:
             return Cycle(part, fault="no connection")
         if status is None:
             return Cycle(part, fault="no result in time")
+        self._gave_up = False
         milliseconds = round((time.monotonic() - began) * 1000, 1)
         with suppress(*_LINK_ERRORS):
             self.send(command._replace(trigger=0, acknowledge=1))
