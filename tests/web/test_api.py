@@ -9,7 +9,8 @@ import pytest
 from line.rig import GRADED, ONE_VIEW, TWO_VIEWS, photo, send
 from services import wait_for
 
-from rakelight.core.images import read_photo
+from rakelight.core.images import encode_photo, read_photo
+from rakelight.gauge.synthetic import disc, photograph
 from rakelight.line.store import database
 
 
@@ -180,3 +181,29 @@ def test_products_alarms_and_metrics(start, connect):
     assert client.get("/api/alarms?unacknowledged=true").json()["items"] == []
     assert "rakelight_ready 1.0" in client.get("/metrics").text
     assert "/api/inspections.csv" in client.get("/api/openapi.json").json()["paths"]
+
+
+def test_a_gauge_view_is_measured_graded_and_drawn(start, connect, tmp_path):
+    (tmp_path / "disc.toml").write_text(
+        'units = "mm"\npixel_size = 0.1\nfeatures.rim = { type = "circle", diameter = 20 }\n'
+        'measures.size = { type = "diameter", of = "rim", low = 19.8, high = 20.2 }'
+    )
+    client = connect(
+        start(
+            '[[products]]\nname = "discs"\ngauge = "disc.toml"\ngrades = ["A", "B", "scrap"]\n'
+            'lowest_pass = "B"\n'
+            'rules = [{ name = "large", measure = "size", above = 20.05, grade = "B" }]'
+        )
+    )
+    files = [encode_photo(photograph(disc((300, 300), 150 + 150j, radius))) for radius in (100, 100.5, 102)]
+    rows = [send(client, content).json() for content in (*files, photo())]
+    assert [(row["verdict"], row.get("grade")) for row in rows] == [
+        ("pass", "A"), ("pass", "B"), ("fail", "scrap"), ("error", None),
+    ]  # fmt: skip
+    assert (rows[1]["measures"][0]["value"], rows[2]["defects"]) == (pytest.approx(20.1, abs=0.01), ["size"])
+    plain, drawn = (
+        client.get(f"/api/inspections/3/views/0/picture?layer={layer}") for layer in ("plain", "gauge")
+    )
+    assert drawn.is_success and drawn.content != plain.content
+    assert "20.4 mm" in client.get("/parts/3").text
+    assert all(client.get(path).is_success for path in ("/parts/4", "/improve", "/station", "/dashboard"))

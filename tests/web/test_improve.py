@@ -2,12 +2,14 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
 from line.rig import GRADED, TWO_VIEWS, photo, send, toml_path
 from services import wait_for
 
+import rakelight
 from rakelight.core.images import encode_photo, read_photo
 from rakelight.data.survey import digest_of
 from rakelight.line.improve.comparison import score
@@ -17,10 +19,11 @@ from rakelight.runtime.model import load
 
 
 @pytest.fixture
-def station(configure, model_path, parts):
-    text = f'[[products]]\nname = "p"\nmodel = {toml_path(model_path)}\nphotos = {toml_path(parts / "train")}'
-    with Station(configure(text)) as station:
-        yield station
+def station_on(configure):
+    with ExitStack() as stack:
+        yield lambda model: stack.enter_context(
+            Station(configure(f'products = [{{name="p", model={toml_path(model)}}}]'))
+        )
 
 
 def finished(client, kind, **job):
@@ -30,7 +33,8 @@ def finished(client, kind, **job):
     return wait_for(lambda: (made := client.get(path).json())["status"] != "running" and made, 600)
 
 
-def test_retrain_compare_promote_under_load_and_roll_back(station, connect, parts, tmp_path):
+def test_retrain_compare_promote_under_load_and_roll_back(station_on, connect, parts, tmp_path):
+    station = station_on(rakelight.train(parts / "train", tmp_path / "first", method="glcm-svm").path)
     client, first = connect(station), station.product.view("").model
     assert "nothing new" in finished(client, "retrain")["message"]
     *reviewed, extra = sorted((parts / "test").rglob("*.*"))
@@ -52,7 +56,7 @@ def test_retrain_compare_promote_under_load_and_roll_back(station, connect, part
         map(is_kept_out, samples)
     )
     assert digest_of(read_photo(extra)) in learnt
-    assert candidate.manifest.labels == first.manifest.labels
+    assert (candidate.manifest.labels, candidate.manifest.method) == (first.manifest.labels, "glcm-svm")
     assert made["comparison"]["photos"] == len(kept_out) > 0
     for side, model in (("live", first), ("candidate", candidate)):
         rows = [prediction.to_dict() for prediction in model.predict([sample.image for sample in kept_out])]
@@ -80,8 +84,8 @@ def test_retrain_compare_promote_under_load_and_roll_back(station, connect, part
     assert client.get(f"/api/inspections/{by_candidate}/views/0/picture?layer=heatmap").is_success
 
 
-def test_adapt_uses_the_latest_photos_and_a_job_can_be_stopped(station, connect, parts):
-    client = connect(station)
+def test_adapt_uses_the_latest_photos_and_a_job_can_be_stopped(station_on, model_path, connect, parts):
+    client = connect(station_on(model_path))
     assert "no recent photos" in finished(client, "adapt")["message"]
     for path in sorted(parts.rglob("*.png"))[::2]:
         send(client, encode_photo((read_photo(path) * 0.6).astype(np.uint8)))

@@ -77,6 +77,7 @@ class Watch:
     def settle(self) -> None:
         """One round of work."""
         with self._round:
+            self.database.checkpoint()
             self._check_conditions()
             self.ledger.expire()
             while self._count() == counting.AT_A_TIME and not self._closing.is_set():
@@ -85,7 +86,6 @@ class Watch:
                 self.open_alarms = alarms.count_open(connection)
                 self.backlog = self.outbox.backlog(connection)
             self._prune()
-            self.database.checkpoint()
 
     def _run(self) -> None:
         while not self._closing.wait(PERIOD_S):
