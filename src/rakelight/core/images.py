@@ -105,9 +105,17 @@ def _header(data: bytes) -> Image.Image:
     return header
 
 
+def _is_grey(header: Image.Image) -> bool:
+    """Mono cameras often save a palette of greys."""
+    if header.mode == "P" and header.format == "PNG" and header.palette:
+        colours = bytes(header.palette.palette)
+        return colours[::3] == colours[1::3] == colours[2::3]
+    return header.mode.partition(";")[0] in _GREY_MODES
+
+
 def _decode(data: bytes) -> Pixels:
     header = _header(data)
-    colour = cv2.IMREAD_GRAYSCALE if header.mode.partition(";")[0] in _GREY_MODES else cv2.IMREAD_COLOR_RGB
+    colour = cv2.IMREAD_GRAYSCALE if _is_grey(header) else cv2.IMREAD_COLOR_RGB
     try:
         pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_ANYDEPTH | colour)
     except cv2.error:

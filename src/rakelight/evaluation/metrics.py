@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betaincinv
-from sklearn.metrics import cohen_kappa_score, roc_auc_score
 
 from rakelight.core.manifest import Manifest
 from rakelight.core.results import Prediction
@@ -87,10 +86,14 @@ def score(
 
 
 def _kappa(truth: Sequence[Any], answers: Sequence[Any], **options: Any) -> float | None:
+    from sklearn.metrics import cohen_kappa_score  # slow to import, and the line needs only `rate`
+
     return float(cohen_kappa_score(truth, answers, **options)) if len({*truth, *answers}) > 1 else None
 
 
 def _auc(truth: ArrayLike, scores: ArrayLike) -> float | None:
+    from sklearn.metrics import roc_auc_score
+
     return float(roc_auc_score(truth, scores)) if len(np.unique(np.asarray(truth))) == 2 else None
 
 

@@ -2,7 +2,9 @@
 
 New light moves the features of every class in much the same way. Re-centring on the new photos' mean would
 undo that, but it would also undo a real run of defects. So each photo is first matched to a class, and only
-what is left over, the offset from its own class, counts as light.
+what is left over, the offset from its own class, counts as light. Plain re-centring, which is not misled by
+photos that the new light has put in the wrong class, is kept for when the photos show the training mix and
+the model can pass nothing.
 """
 
 from collections.abc import Sequence
@@ -21,15 +23,17 @@ from rakelight.data.photos import PathLike, Photos, list_photos
 from rakelight.runtime.folder import Stored, check_destination, write_model
 from rakelight.runtime.model import Model, load
 from rakelight.runtime.network import Look
-from rakelight.runtime.statistics import Statistics
 from rakelight.runtime.verdicts import frame_fault
 
 FEWEST_PHOTOS = 8
 MOST_PHOTOS = 1000
 _ONE_KIND = 0.6
 """When one defect takes this share of the photos, its look and the light's cannot be told apart."""
-_OTHER_PRODUCT = 2.0
-"""Photos this many times further off than any familiar photo show something else."""
+_SAME_MIX = 0.25
+"""The share of photos that would have to change class to give the training mix, for it to count as that."""
+_APART = 0.6
+_OTHER_PRODUCT = 1.25
+"""Photos this many times further off than light can explain show something else."""
 
 
 class AdaptationDeclinedError(DataError):
@@ -50,12 +54,13 @@ def adapted(model: Model, photos: Sequence[Path]) -> Stored:
     manifest, statistics = model.manifest, model.stored.statistics
     features, lights = _usable(model, photos[:: -(-len(photos) // MOST_PHOTOS)])
     distance = np.median([statistics.distance(one, None) for one in features])
-    if distance > _OTHER_PRODUCT * max(manifest.familiar.distances):
+    if distance > _OTHER_PRODUCT * max(manifest.familiar.furthest_light, *manifest.familiar.distances):
         raise AdaptationDeclinedError(
             "Not adapted: these photos differ from the training photos by more than light can explain. "
             "If they do show the same product, teach it again under the new light."
         )
-    shift, classes = _light_shift(features, manifest, statistics)
+    drift = model.drift_of(lights.tolist())
+    shift, classes = _light_shift(features, model, drift.drifted)
     commonest = np.bincount(classes).argmax()
     share = np.mean(classes == commonest)
     if manifest.labels and manifest.labels[commonest] not in manifest.good and share > _share_limit(manifest):
@@ -71,7 +76,6 @@ def adapted(model: Model, photos: Sequence[Path]) -> Stored:
         light_means=statistics.light_means + (lights.mean(axis=0) - statistics.light_means[0]),
         light_spread=np.maximum(lights.std(axis=0), np.maximum(statistics.light_spread, LEAST_SPREAD)),
     )
-    drift = model.drift_of(lights.tolist())
     say(f"Adapted to {len(features)} photos: {drift.reason}")
     record = {"adapted_from": model.version, "adapted_to_photos": len(features), "drift": drift.score}
     darkest = min(manifest.familiar.darkest, float(np.median(lights[:, BRIGHTNESS]) - np.log(4)))
@@ -113,23 +117,37 @@ def _usable(model: Model, photos: Sequence[Path]) -> tuple[Floats, Floats]:
     return features, lights
 
 
-def _light_shift(
-    features: Floats, manifest: Manifest, statistics: Statistics
-) -> tuple[Floats, NDArray[np.int64]]:
-    """Alternate between classing the photos and measuring their mean offset from their classes."""
-    standard = statistics.standardised(features)
-    whole = statistics.weights[: len(statistics.centre)] * statistics.spread[:, None]
-    outputs, means = statistics.outputs(features), statistics.class_means
-    shift = np.zeros(standard.shape[1], np.float32)
+def _light_shift(features: Floats, model: Model, drifted: bool) -> tuple[Floats, NDArray[np.int64]]:
+    """The photos' mean offset from their classes, in standardised features, and each photo's class."""
+    manifest, statistics = model.manifest, model.stored.statistics
+    means, whole = statistics.class_means, len(statistics.centre)
+    effect = statistics.weights[:whole] * statistics.spread[:, None]
+    outputs, mean = statistics.outputs(features), statistics.standardised(features).mean(axis=0)
+    if manifest.measure:
+        classes = np.abs(
+            outputs - statistics.outputs(statistics.centre + means * statistics.spread).T
+        ).argmin(axis=1)
+        shift = mean - means[classes].mean(axis=0)
+        # Rougher parts and other light can move the value alike, so the value is left as it is.
+        return shift - effect[:, 0] * (shift @ effect / np.square(effect).sum()), classes
+
+    taught = statistics.remembered_targets
+    shift = mean - means[taught].mean(axis=0)
+    recentred = outputs - shift @ effect
+    # Photos of one class, once re-centred, fall into all classes by chance, but only just.
+    apart = recentred.std(axis=0).mean() > _APART * (means[taught] @ effect).std(axis=0).mean()
+    same_mix = apart and _mixed_like(recentred, taught) and (drifted or _mixed_like(outputs, taught))
+    if same_mix and not manifest.good:
+        return shift, recentred.argmax(axis=1)
+    classes = outputs.argmax(axis=1)
     for _ in range(10):
-        now = outputs - shift @ whole
-        classes = now.argmax(axis=1)
-        if manifest.measure:
-            classes = np.abs(
-                now - statistics.outputs(statistics.centre + means * statistics.spread).T
-            ).argmin(axis=1)
-        shift = (standard - means[classes.clip(max=len(means) - 1)]).mean(axis=0)
-        if manifest.measure:
-            # Rougher parts and other light can move the value alike, so the value is left as it is.
-            return shift - whole[:, 0] * (shift @ whole / np.square(whole).sum()), classes
+        shift = mean - means[classes.clip(max=len(means) - 1)].mean(axis=0)
+        classes = (outputs - shift @ effect).argmax(axis=1)
     return shift, classes
+
+
+def _mixed_like(outputs: Floats, taught: NDArray[np.int64]) -> bool:
+    now, then = (
+        np.bincount(c, minlength=outputs.shape[1]) / len(c) for c in (outputs.argmax(axis=1), taught)
+    )
+    return bool(np.abs(now - then).sum() / 2 <= _SAME_MIX)

@@ -17,9 +17,9 @@ class Statistics:
     spread: Floats
     """`centre` and `spread` standardise the features that describe the whole photo, which come first."""
     axes: Floats
-    """The directions in which those vary most over the training photos."""
+    """The directions in which those vary most over the training photos, then those of harmless changes."""
     remembered: Floats
-    """Training photos along `axes`."""
+    """Training photos along the first kind of `axes`."""
     remembered_targets: NDArray[np.int64]
     class_means: Floats
     """The mean standardised features of each class; for values, of each of a few bands."""
@@ -39,7 +39,9 @@ class Statistics:
         along = standard @ self.axes
         near = self.remembered if target is None else self.remembered[self.remembered_targets == target]
         off_axes = max(0.0, float(standard @ standard - along @ along))
-        return float(np.sqrt(np.square(near - along).sum(axis=1).min(initial=1e12) + off_axes))
+        return float(
+            np.sqrt(np.square(near - along[: near.shape[1]]).sum(axis=1).min(initial=1e12) + off_axes)
+        )
 
 
 def softmax(logits: Floats) -> NDArray[np.float64]:

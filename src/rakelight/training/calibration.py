@@ -12,6 +12,8 @@ from rakelight.core.preprocessing import Floats
 from rakelight.data.splits import Indices
 
 COVERAGE = 0.9
+_UNSURE = 0.25
+"""No defect score above this passes, however far from it the held-out bad parts lay."""
 
 
 def balancing(targets: Indices) -> Floats:
@@ -86,7 +88,7 @@ def thresholds(
     if bad.any():
         order = np.argsort(scores[bad])
         escaped = np.cumsum(_part_weights(groups[bad])[order])
-        pass_below = min(0.5, float(scores[bad][order][np.argmax(escaped > max_escapes * escaped[-1])]))
+        pass_below = min(_UNSURE, float(scores[bad][order][np.argmax(escaped > max_escapes * escaped[-1])]))
     fail_from = 0.5
     if len(good := worst_of_parts(scores[~bad], groups[~bad])):
         limit = float(np.quantile(good, 1 - max_overkill, method="higher"))

@@ -1,5 +1,6 @@
 """The user's choices for one training run."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
@@ -29,6 +30,11 @@ class Settings(Section):
     bit_depth: Annotated[int, Field(ge=8, le=16)] | None = None
     options: dict[str, str | float] = Field(default_factory=dict)
     """Settings that belong to one published method, from `--set NAME=VALUE`."""
+
+    @field_validator("weights", mode="before")
+    @classmethod
+    def _path(cls, weights: Any) -> Any:
+        return str(weights) if isinstance(weights, Path) else weights
 
     @field_validator("max_escapes", "max_overkill", mode="before")
     @classmethod

@@ -21,6 +21,8 @@ from rakelight.training.methods.auto.surface import fit_surface
 from rakelight.training.methods.auto.trunk import Trunk
 from rakelight.training.trained import Trained
 
+_FOR_NEW_LIGHT = "tf_efficientnet_b0.ns_jft_in1k"
+"""Slower, and steadier when shadows change direction, which held-out parts under the old light cannot show."""
 _OVERVIEW_PIXELS = 160 * 160
 _FIRST_LOCAL_PIXELS = 400_000
 _MOST_PIXELS = 24_000_000
@@ -33,8 +35,7 @@ def fit_auto(job: Job) -> Trained:
     effort = EFFORTS[settings.effort]
     if settings.epochs is not None:
         effort = replace(effort, steps=max(1, 20 * settings.epochs))
-    # A weights file is for the normal backbone unless another is named.
-    backbone = settings.backbone or (EFFORTS["normal"] if settings.weights else effort).backbone
+    backbone = _backbone(job, effort)
     trunk = Trunk(backbone, settings.weights)
 
     best, tried = None, []
@@ -53,6 +54,13 @@ def fit_auto(job: Job) -> Trained:
     scratch = (settings.weights or "").lower() == "none"
     origin = {} if scratch else {"backbone": backbone, "licence": licence_of(backbone)}
     return replace(best.trained, fitted=replace(fitted, details=fitted.details | {"tried": tried}, **origin))
+
+
+def _backbone(job: Job, effort: Effort) -> str:
+    if job.settings.backbone or job.settings.weights:
+        return job.settings.backbone or EFFORTS["normal"].backbone
+    new_light = job.unlabelled and job.task == "classes" and not job.good and job.settings.effort != "quick"
+    return _FOR_NEW_LIGHT if new_light else effort.backbone
 
 
 def _resolutions(job: Job, effort: Effort) -> Iterator[tuple[Preprocessing, int]]:

@@ -19,7 +19,7 @@ from rakelight.training.job import Job, scratch_array
 from rakelight.training.methods.auto.detector import Bags, Detector, Painted
 from rakelight.training.methods.auto.flaws import with_flaws
 from rakelight.training.methods.auto.route import over_photos
-from rakelight.training.methods.auto.views import flipped
+from rakelight.training.views import flipped, varied
 
 CELL = 8
 _WINDOW = 384
@@ -81,7 +81,7 @@ class Gatherer:
                     GRID * random.integers(max(0, side - _WINDOW) // GRID + 1) for side in photo.shape[:2]
                 )
                 window, flaws = with_flaws(photo[top : top + _WINDOW, left : left + _WINDOW], random)
-                cells = self._look(window)[1]
+                cells = self._look(varied(window, random) if random.random() < 0.5 else window)[1]
                 masks = [_by_cell(mask) for _, mask in flaws]
                 near = cv2.dilate(
                     np.sum([_by_cell(window[..., 0] * 0), *masks], 0, np.uint8), np.ones((7, 7))
@@ -110,7 +110,7 @@ class Gatherer:
     def bags(
         self, views: Indices, standardise: Callable[[Tensor], Tensor], scout: Detector, doing: str
     ) -> tuple[Bags, Floats, Floats]:
-        """`views[i]` bags for photo i, the first unflipped; each view's features; and each photo's light."""
+        """`views[i]` bags for photo i, all but the first mirrored and relit; each view's features; and each photo's light."""
         photos = np.arange(len(views)).repeat(views)
         size = int(np.clip(_ALL_BAG_CELLS // len(photos), 80, 320))
         cells = scratch_array((len(photos), size, scout.hidden.in_features), np.float16)
@@ -119,11 +119,9 @@ class Gatherer:
 
         def fill(index: int, photo: Pixels) -> tuple[list[Floats], Floats]:
             mask = self._mask(index, photo)
-            features = []
-            for row, flip in enumerate(
-                [0, *self._random(index, 2).permutation([1, 2, 3])][: views[index]], starts[index]
-            ):
-                whole, raw = self._look(flipped(photo, flip))
+            features, random = [], self._random(index, 2)
+            for row, flip in enumerate([0, *random.permutation([1, 2, 3])][: views[index]], starts[index]):
+                whole, raw = self._look(varied(flipped(photo, flip), random) if flip else photo)
                 features.append(whole)
                 standard = standardise(raw)
                 marked = None if mask is None else _by_cell(flipped(mask, flip)).ravel()

@@ -147,19 +147,19 @@ def _last_layer(job: Job, whole: Floats, local: Floats, photos: Indices, first: 
     bad_class = (~np.isin(job.labels, job.good)).astype(np.float32)
     place = slice(whole.shape[1] + _STRENGTHS, None)
 
-    def opinion(columns: slice, rows: Indices, penalty: float, outputs: Floats) -> Linear:
-        ridge = Ridge(features[rows, columns], groups[rows], calibration.balancing(targets[rows]))
-        fit = ridge.fit(outputs[rows], penalty)
-        weights = np.zeros((features.shape[1], len(job.labels)), np.float32)
-        weights[columns] = fit.weights
-        held_outputs = features @ weights + fit.bias
+    def opinion(columns: slice, rows: Indices, penalty: float) -> Linear:
+        blocks = np.full(features.shape[1], -1)
+        blocks[columns] = 0
+        ridge = Ridge(features[rows], groups[rows], calibration.balancing(targets[rows]), blocks)
+        fit = ridge.fit(one_hot[rows], penalty)
+        held_outputs = features @ fit.weights + fit.bias
         held_outputs[rows] = fit.held_outputs
-        return replace(fit, weights=weights, held_outputs=held_outputs[first])
+        return replace(fit, held_outputs=held_outputs[first])
 
     every, bad = np.arange(len(photos)), np.flatnonzero(bad_class[targets])
-    opinions = [opinion(slice(whole.shape[1]), every, 3, one_hot), opinion(place, every, 10, one_hot)]
+    opinions = [opinion(slice(whole.shape[1]), every, 3), opinion(place, every, 10)]
     if bad_class.sum() > 1:
-        opinions.append(opinion(place, bad, 30, one_hot))
+        opinions.append(opinion(place, bad, 30))
     for column in whole.shape[1] + np.arange(1, _STRENGTHS):
         weights = np.zeros((features.shape[1], len(job.labels)), np.float32)
         weights[column] = bad_class / (4 * features[:, column].std() + 1e-6)

@@ -6,6 +6,7 @@ import numpy as np
 
 from rakelight.core.preprocessing import Floats
 from rakelight.data.splits import Indices
+from rakelight.training.familiarity import spread_of
 
 _INTERCEPT = 10.0
 """A constant feature this large leaves the intercept all but unpenalised."""
@@ -25,17 +26,16 @@ class Ridge:
     """One decomposition serves every target and penalty; leaving a part out is then a small solve."""
 
     def __init__(
-        self, features: Floats, groups: Indices, weights: Floats, blocks: list[int] | None = None
+        self, features: Floats, groups: Indices, weights: Floats, blocks: Indices | None = None
     ) -> None:
-        """`blocks` gives the lengths of runs of features; each run then counts the same, however long."""
+        """`blocks` numbers each feature's block. All blocks count the same, but block -1 is left out."""
+        blocks = np.zeros(features.shape[1], np.int64) if blocks is None else blocks
+        self.used = blocks >= 0
+        features, blocks = features[:, self.used], blocks[self.used]
         self.centre = np.average(features, axis=0, weights=weights).astype(np.float32)
-        lengths = blocks or [features.shape[1]]
-        spreads = []
-        for deviation in np.split(features.std(axis=0), np.cumsum(lengths)[:-1]):
-            spreads.append(
-                (deviation + 0.05 * np.median(deviation) + 1e-5) * np.sqrt(len(deviation) * len(lengths))
-            )
-        self.spread = np.concatenate(spreads).astype(np.float32)
+        self.spread = np.empty_like(self.centre)
+        for block in range(blocks.max() + 1):
+            self.spread[blocks == block] = spread_of(features[:, blocks == block]) * np.sqrt(blocks.max() + 1)
         self.roots = np.sqrt(weights, dtype=np.float32)[:, None]
         self.rows = np.full((len(features), features.shape[1] + 1), _INTERCEPT, np.float32)
         self.rows[:, :-1] = (features - self.centre) / self.spread
@@ -59,6 +59,7 @@ class Ridge:
         for rows in self.parts if len(self.parts) > 1 else ():
             leverage = (self.basis[rows] * kept) @ self.basis[rows].T
             errors[rows] = np.linalg.solve(np.eye(len(rows)) - leverage, errors[rows])
-        weights = solution[:-1] / self.spread[:, None]
-        bias = solution[-1] * _INTERCEPT - self.centre @ weights + mean
+        weights = np.zeros((len(self.used), targets.shape[1]), np.float32)
+        weights[self.used] = solution[:-1] / self.spread[:, None]
+        bias = solution[-1] * _INTERCEPT - self.centre @ weights[self.used] + mean
         return Linear(weights, bias, (scaled - errors) / self.roots + mean, loss)

@@ -14,8 +14,8 @@ from rakelight.training.job import Fitted, Job
 from rakelight.training.methods.auto.ridge import Linear, Ridge
 from rakelight.training.methods.auto.route import Attempt, Effort, over_photos, runner, testable
 from rakelight.training.methods.auto.trunk import SurfaceNetwork, Trunk
-from rakelight.training.methods.auto.views import flipped, relit
 from rakelight.training.trained import Trained
+from rakelight.training.views import flipped, relit
 
 _PENALTIES = (10.0, 3.0, 1.0, 0.3, 0.1, 0.03)
 _MOST_VIEWS = 12
@@ -27,7 +27,6 @@ def fit_surface(job: Job, trunk: Trunk, preprocessing: Preprocessing, effort: Ef
     run = runner(job, network, onnx)
     count = len(job.targets)
     views = int(np.clip(min(effort.views, effort.megapixels * 2e5 / pixels) / count, 1.5, _MOST_VIEWS) + 0.5)
-    widths = [4 * len(grid) for name, grid in run(_blank(preprocessing)).items() if name != "features"]
 
     def look(index: int, photo: Pixels) -> tuple[Floats, Floats]:
         random = np.random.default_rng([job.settings.seed, index])
@@ -42,9 +41,14 @@ def fit_surface(job: Job, trunk: Trunk, preprocessing: Preprocessing, effort: Ef
         np.stack, zip(*over_photos(job, preprocessing, range(count), look, "Looking"), strict=True)
     )
     weights = np.ones(count, np.float32) if job.task == "value" else balancing(job.targets)
-    ridge = Ridge(
-        features.reshape(count * views, -1), job.groups.repeat(views), weights.repeat(views) / views, widths
+    stages = [len(grid) for name, grid in run(_blank(preprocessing)).items() if name != "features"]
+    # A maximum or minimum speaks for one speck, and roughness belongs to the whole surface.
+    ignored = np.array([False, False, True, True]) & (job.task == "value")
+    blocks = np.concatenate(
+        [np.where(ignored, -1, stage).repeat(width) for stage, width in enumerate(stages)]
     )
+    rows = features.reshape(count * views, -1)
+    ridge = Ridge(rows, job.groups.repeat(views), weights.repeat(views) / views, blocks)
     held = testable(job)
     fit = _fit_values if job.task == "value" else _fit_classes
     linear, power, errors, history = fit(job, ridge, views)

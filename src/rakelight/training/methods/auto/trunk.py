@@ -15,7 +15,8 @@ class Trunk(nn.Module):
 
     def __init__(self, name: str, weights: str | None) -> None:
         super().__init__()
-        whole = pretrained(name, weights)
+        # TensorFlow's padding depends on the photo's size, which an export cannot follow.
+        whole = pretrained(name, weights, **({"pad_type": ""} if "tf_" in name else {}))
         self.register_buffer("mean", torch.tensor(whole.pretrained_cfg["mean"]).view(1, 3, 1, 1))
         self.register_buffer("deviation", torch.tensor(whole.pretrained_cfg["std"]).view(1, 3, 1, 1))
         self.blocks = self.stages = None
