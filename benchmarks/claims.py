@@ -43,8 +43,8 @@ PIECES = {
     "coral-texture": ("texture", f"{CORAL} --epochs 20"),
     "lite-gears": ("gears", f"{LITE} --seeds 2"),
     "lite-steel": ("steel", f"{LITE} --seeds 2"),
-    "ga-parts": ("parts", f"{GA.format(equal=90)} --seeds 3"),
-    "ga-steel": ("steel", f"{GA.format(equal=93)} --seeds 3"),
+    "ga-parts": ("parts", f"{GA.format(equal=92)} --seeds 3"),
+    "ga-steel": ("steel", f"{GA.format(equal=94)} --seeds 3"),
     "vgg-yarn": ("yarn", f"{VGG} --epochs 40 --set rotation=180 --seeds 2"),
     "vgg-steel": ("steel", f"{VGG} --epochs 40 --seeds 2"),
 }

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
 from typing import Annotated, Literal, Self, TypeAlias
 
@@ -130,7 +131,7 @@ def train(
     validation: Examples | None = None,
     objective: Objective = cross_entropy,
     after_epoch: Callable[[], None] | None = None,
-    description: str = "Training, epoch",
+    description: str = "Training, step",
 ) -> list[Epoch]:
     """Train in place, and return the curve. `validation` is only watched: it never picks the weights."""
     network.to(examples.device)
@@ -142,11 +143,13 @@ def train(
     # Batches of nearly one size: a last batch of one photo has no variance or covariance.
     steps = max(1, min(math.ceil(len(examples) / recipe.batch), len(examples) // 2))
     history = []
-    for epoch in track(range(recipe.epochs), description):
+    progress = track(range(recipe.epochs * steps), description)
+    for epoch, numbers in groupby(progress, lambda number: number // steps):
         network.train()
         total, hits = 0.0, 0
-        for step, rows in enumerate(np.array_split(examples.shuffled(recipe.oversample), steps)):
-            optimiser.param_groups[0]["lr"] = rate_at(epoch + (step + 0.5) / steps, recipe)
+        batches = np.array_split(examples.shuffled(recipe.oversample), steps)
+        for number, rows in zip(numbers, batches, strict=True):
+            optimiser.param_groups[0]["lr"] = rate_at((number + 0.5) / steps, recipe)
             inputs, classes = examples.batch(rows)
             loss, scores = objective(
                 network, augment(inputs, recipe.rotation, recipe.shift, recipe.crop), classes

@@ -1,5 +1,7 @@
 """The parts that the published methods' networks share, and torchvision's pretrained weights."""
 
+import sys
+from contextlib import redirect_stdout
 from http.client import HTTPException
 from pathlib import Path
 from pickle import UnpicklingError
@@ -125,7 +127,8 @@ def torchvision_network(name: str, weights: str | None) -> nn.Module:
     if weights is None:
         source = models.get_model_weights(name).IMAGENET1K_V1
         try:
-            state = source.get_state_dict(progress=False, check_hash=True, weights_only=True)
+            with redirect_stdout(sys.stderr):  # torch announces the download on stdout
+                state = source.get_state_dict(progress=False, check_hash=True, weights_only=True)
         except (OSError, HTTPException, RuntimeError) as error:
             raise ConfigError(
                 f"Could not download the ImageNet weights of {name} ({error}). Fetch {source.url} on another "

@@ -86,7 +86,7 @@ class Block:
             slope = cut(np.diff(heights, axis=1), (0, 0, *PAPER_CROP)) / (1000 * _PIXEL)
             # Facets that tilt towards the lamp mirror it. Lamp C stands elsewhere, so other facets do.
             mirroring = -0.008 if light == "C" else 0.03
-            shade = 0.55 + np.exp(-(((slope - mirroring) / 0.035) ** 2))
+            shade: Field = 0.55 + np.exp(-(((slope - mirroring) / 0.035) ** 2))
             shade = cv2.GaussianBlur(shade * (reflectance / float(shade.mean())), (0, 0), 0.6)
             pixels = photograph(shade, light, rng)
             crops.append(

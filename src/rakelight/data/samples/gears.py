@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rakelight.data.samples.drawing import Canvas, Scene, blend, polar
+from rakelight.data.samples.drawing import Canvas, Field, Scene, blend, polar
 
 CLASSES = ("good", "deformed", "scratched")
 _TEETH = 18
@@ -12,7 +12,7 @@ _ROOT, _TIP = 0.68, 0.86
 def draw(label: str, size: int, rng: np.random.Generator) -> Scene:
     canvas = Canvas(size, rng)
     radius, angle = canvas.radius, canvas.angle
-    defect = None
+    defect: Field | None = None
     if label == "deformed":
         # A few neighbouring teeth slumped in the furnace: shorter, leaning, and lumpy.
         place = (angle - rng.uniform(0, 2 * np.pi)) % (2 * np.pi) - np.pi

@@ -28,7 +28,7 @@ class Task:
     """Photos under the test's light, of other parts. Only the paper's protocol looks at their labels."""
 
     def graded(self, bands: Bands | None) -> "Task":
-        """The same photos with classes alone where they have any, so that every method learns the same thing."""
+        """The same photos with classes alone where they have any, so that all methods learn one thing."""
 
         def classed(sample: Sample) -> Sample:
             label = sample.label or (
@@ -113,9 +113,7 @@ class Splitter:
             if not len(unseen):
                 raise DataError(f"{test}: all its parts are in {data} too. Test on other parts.")
             if dropped := len(tested) - len(unseen):
-                say(
-                    f"Test photos left out, as copies, unreadable, or of parts that are in training: {dropped}"
-                )
+                say(f"Test photos left out as copies, as unreadable, or as parts seen in training: {dropped}")
         self.target = _unlabelled(adapt_to)
         self.lights = [] if adapt_to else _chosen_lights(self.samples, lights)
 

@@ -96,7 +96,7 @@ class Photos:
     def fitted(self, classifier: Classifier, history: list[Epoch], **more: Any) -> Fitted:
         head = classifier.cpu().eval().head
         weights, bias = head.weight.detach().numpy().T.copy(), head.bias.detach().numpy().copy()
-        network = classifier.for_export().to(memory_format=torch.contiguous_format)
+        network = classifier.for_export()
         return Fitted(network, self.preprocessing, weights, bias, self.held.rows, history=history, **more)
 
 

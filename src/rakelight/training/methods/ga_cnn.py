@@ -100,7 +100,7 @@ def _descend(
     members: list[Classifier], photos: Photos, options: Cnn, passes: int = 0, **details: Any
 ) -> Fitted:
     curves = [
-        train(member, photos.train, options, photos.held, description=f"Training network {number}, epoch")
+        train(member, photos.train, options, photos.held, description=f"Training network {number}, step")
         for number, member in enumerate(members, 1)
     ]
     history = [

@@ -5,7 +5,6 @@ the newest output, so every layer reads 2k channels. ImageNet's DenseNet-121 is 
 then frozen: only the classifier is trained, on shifted, turned and cropped copies of the photos.
 """
 
-from collections.abc import Callable
 from copy import deepcopy
 from typing import Annotated
 
@@ -21,7 +20,7 @@ from rakelight.training.backbones import pretrained
 from rakelight.training.distillation import importance, low_rank_fit
 from rakelight.training.job import Fitted, Job, scratch_array
 from rakelight.training.loop import Degrees, Examples, Recipe, Share, train
-from rakelight.training.methods.common import Photos, load_photos, method, origin
+from rakelight.training.methods.common import Method, Photos, load_photos, method, origin
 from rakelight.training.networks import Classifier, Normalise, Pooled, timm_body, torchvision_body
 
 _TEACHER = "densenet121.tv_in1k"
@@ -123,7 +122,7 @@ def lite_densenet(job: Job, options: Transfer) -> Fitted:
     )
 
 
-def _rival(name: str, torchvision: bool = False) -> Callable[[Job, Transfer], Fitted]:
+def _rival(name: str, torchvision: bool = False) -> Method[Transfer]:
     def fit(job: Job, options: Transfer) -> Fitted:
         body, features = (
             torchvision_body(name, options.weights)
@@ -133,7 +132,7 @@ def _rival(name: str, torchvision: bool = False) -> Callable[[Job, Transfer], Fi
         photos = load_photos(job, options.size)
         return _classify(job, photos, body, features, options, origin(name, options.weights, torchvision))
 
-    return method(Transfer)(fit)
+    return Method(fit, Transfer)
 
 
 densenet121 = _rival(_TEACHER)
