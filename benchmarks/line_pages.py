@@ -81,7 +81,7 @@ def addresses(count: int) -> list[str]:
         "/search", f"/search?before={middle}", f"/search?part=P{middle}", f"/search?tray=T{middle // 20}",
         "/search?batch=B1&verdict=fail", f"/search?until={month_ago}", "/search?machine=M3&verdict=error",
         "/search?machine=none&verdict=fail", "/search?machine=M3&verdict=pass&product=none",
-        "/search?product=gears&station=none", "/search?verdict=pass&station=none",
+        "/search?product=gears&station=none", "/search?verdict=error&product=washers&machine=M1",
         "/api/inspections", "/api/inspections.csv?batch=B1",
     ]  # fmt: skip
 

@@ -9,7 +9,7 @@ from rakelight.line import dashboard
 from rakelight.line.errors import StoreDown
 from rakelight.line.records import now
 from rakelight.line.store import photos
-from rakelight.line.store.database import set_state, state_key
+from rakelight.line.store.database import lock_stations, set_state, state_key
 
 
 def test_stations_share_records_photos_and_charts_and_an_alarm_fires_once(start, database):
@@ -64,3 +64,17 @@ def test_without_its_database_a_station_refuses_parts_and_recovers_by_itself(sta
     assert station.inspect(photo(), request_id="2").verdict == "pass"
     station.settle()
     assert sorted(alarm["kind"] for alarm in station.alarms()) == ["camera", "database"]
+
+
+def test_a_station_that_is_counting_holds_up_no_other_stations_parts(start, database):
+    east, west = (start(database=database, name=name) for name in ("east", "west"))
+    with west.database.write() as connection, ThreadPoolExecutor(1) as pool:
+        lock_stations(connection)
+        east.inspect(photo(), batch="B")
+        settling = pool.submit(east.settle)
+        assert [east.inspect(photo(), batch="B").verdict for _ in range(5)] == ["pass"] * 5
+        assert not settling.done()
+        connection.commit()
+    east.settle()
+    with west.database.read() as connection:
+        assert dashboard.batch_report(connection, "B")["counts"].parts == 6

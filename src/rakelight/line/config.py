@@ -16,6 +16,7 @@ from rakelight.line.connectors.config import Connectors
 from rakelight.line.rules import Grader, Rule
 
 DATA_FOLDER = Path("rakelight-data")
+Days = Annotated[float, Field(gt=0, le=36_500)]
 Name = Annotated[str, Field(min_length=1, max_length=100, pattern=r"^[^\x00-\x1f]+$")]
 
 
@@ -53,7 +54,7 @@ class ProductConfig(Checks):
     name: Name
     number: NonNegativeInt | None = None
     views: list[ViewConfig] = Field(default_factory=list)
-    deadline_s: PositiveFloat = 30
+    deadline_s: Annotated[float, Field(gt=0, le=7 * 86_400)] = 30
     grades: list[Name] = Field(default_factory=list)
     lowest_pass: str | None = None
     rules: list[Rule] = Field(default_factory=list)
@@ -131,9 +132,7 @@ class StationConfig(Section):
     max_upload_mb: PositiveFloat = 100
     sign_in: bool = False
     hosts: list[Name] = Field(default_factory=list)
-    keep_photos_days: dict[Literal["pass", "review", "fail", "error"], PositiveFloat] = Field(
-        default_factory=dict
-    )
+    keep_photos_days: dict[Literal["pass", "review", "fail", "error"], Days] = Field(default_factory=dict)
     alarms: AlarmConfig = Field(default_factory=AlarmConfig)
     webhooks: list[Webhook] = Field(default_factory=list)
     connectors: Connectors = Field(default_factory=Connectors)

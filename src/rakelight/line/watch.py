@@ -1,6 +1,7 @@
 """The station's background work: deadlines, counts, alarms and photo retention."""
 
 import logging
+import random
 import shutil
 import socket
 import threading
@@ -17,7 +18,7 @@ from rakelight.line.errors import StoreDown
 from rakelight.line.ledger import Ledger
 from rakelight.line.records import Alarm, iso, now, storable
 from rakelight.line.store import alarms, retention
-from rakelight.line.store.database import lock_stations, set_state, state_key
+from rakelight.line.store.database import set_state, state_key, try_lock_stations
 from rakelight.runtime.model import Model
 
 log = logging.getLogger(__name__)
@@ -53,8 +54,7 @@ class Watch:
             self._thread.join()
         try:
             self.settle()
-            with self.database.write() as connection:
-                set_state(connection, state_key("seen by", self.station), {"host": "", "time": now()})
+            self._say_running_on("")
         except StoreDown as error:
             log.warning("%s", error)
 
@@ -80,8 +80,8 @@ class Watch:
             self.database.checkpoint()
             self._check_conditions()
             self.ledger.expire()
-            while self._count() == counting.AT_A_TIME and not self._closing.is_set():
-                pass
+            self._catch_up()
+            self._beat_heart()
             with self.database.read() as connection:
                 self.open_alarms = alarms.count_open(connection)
                 self.backlog = self.outbox.backlog(connection)
@@ -127,34 +127,49 @@ class Watch:
             details = {"product": product, "view": view}
             self.report("drift", state_key(product, view), message if drift.drifted else None, **details)
 
-    def _count(self) -> int:
-        """Count finished records and store alarms, in one transaction. Returns how many were counted."""
+    def _catch_up(self) -> None:
+        """What other stations keep this one from counting now, it counts in a later round."""
+        pause = 0.02
+        while pause < 2 and (counted := self._count()) in (None, counting.AT_A_TIME):
+            if counted is None:
+                time.sleep(pause := pause * random.uniform(1.2, 2))
+            elif self._closing.is_set():
+                return
+
+    def _count(self) -> int | None:
+        """Count finished records and store alarms, in one transaction. None if another station is at it."""
         with self.database.read() as connection:
             finished = counting.uncounted(connection, self.station, limit=1)
         with self._lock:
             changes = list(self._changes)
         if problem := self.database.problem:
             self._note_outage(problem)
-        beat_due = self.database.shared and time.monotonic() > self._beat + HEARTBEAT_S
-        if not (finished or changes or self._down or beat_due):
+        if not (finished or changes or self._down):
             return 0
         with self.database.write() as connection:
-            lock_stations(connection)
+            if not try_lock_stations(connection):
+                return None
             self._store(connection, changes)
             if self._down:
                 message = f"Parts were refused from {iso(self._down.time)}. {self._down.message}"
                 self._store(connection, [replace(self._down, message=message), self._down.key])
             if finished := counting.uncounted(connection, self.station):
                 self._store(connection, counting.count(connection, finished, self.config.alarms))
-            if beat_due:
-                beat = {"host": socket.gethostname(), "time": now()}
-                set_state(connection, state_key("seen by", self.station), beat)
-        self._down, self._beat = None, time.monotonic() if beat_due else self._beat
+        self._down = None
         with self._lock:
             for _ in changes:
                 self._changes.popleft()
         self.outbox.wake("alarm")
         return len(finished)
+
+    def _beat_heart(self) -> None:
+        if self.database.shared and time.monotonic() > self._beat + HEARTBEAT_S:
+            self._say_running_on(socket.gethostname())
+            self._beat = time.monotonic()
+
+    def _say_running_on(self, host: str) -> None:
+        with self.database.write() as connection:
+            set_state(connection, state_key("seen by", self.station), {"host": host, "time": now()})
 
     def _store(self, connection: Connection, changes: Iterable[Alarm | str]) -> None:
         for change in changes:

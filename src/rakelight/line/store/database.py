@@ -170,6 +170,12 @@ def lock_stations(connection: Connection) -> None:
         connection.execute(select(func.pg_advisory_xact_lock(_SHARED_LOCK)))
 
 
+def try_lock_stations(connection: Connection) -> bool:
+    """The same without waiting, which would hold up this station's inspections. False if it is taken."""
+    shared = connection.dialect.name == "postgresql"
+    return not shared or bool(connection.scalar(select(func.pg_try_advisory_xact_lock(_SHARED_LOCK))))
+
+
 def upsert(connection: Connection, table: Table) -> Any:
     """An INSERT that takes an ON CONFLICT clause."""
     return (postgresql.insert if connection.dialect.name == "postgresql" else sqlite.insert)(table)

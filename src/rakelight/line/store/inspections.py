@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, bindparam, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, exists, select, tuple_
 
 from rakelight.line.errors import NotFound
 from rakelight.line.records import TAGS, Decision, Record, Shot, Tags, now
@@ -137,6 +137,9 @@ def overdue(connection: Connection, station: str) -> list[Record]:
 
 def find(connection: Connection, search: Search, limit: int, before: int | None = None) -> list[Record]:
     """Newest first, starting after the record whose id is `before`."""
+    broad = [records.c[name] == value for name in SEARCHABLE[3:] if (value := getattr(search, name))]
+    if len(broad) > 1 and not all(connection.scalar(select(exists().where(one))) for one in broad):
+        return []  # a mistyped name would otherwise be sought among all the records of the other filter
     query = select(records).where(*search.conditions())
     if before is not None:
         time = connection.scalar(select(records.c.time).where(records.c.id == before))
