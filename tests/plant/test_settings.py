@@ -55,3 +55,8 @@ with Station(read_station(Path({str(model_path)!r}))) as station:
     result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert result.stdout == "runs\n"
     assert "This needs the 'modbus' extra" in result.stderr
+
+
+def test_numbers_mean_the_same_with_or_without_quotes():
+    cameras = Connectors(cameras={"a": {"device": "0"}, "b": {"basler": 40012345}}).cameras
+    assert (cameras["a"].device, cameras["b"].basler) == (0, "40012345")

@@ -38,7 +38,7 @@ def cameras_named(camera: str) -> dict[str, CameraConfig]:
     if kind.lower() == "basler":
         settings = {"basler": serial or "any"}
     elif camera.isdecimal() or camera.startswith("/dev/"):
-        settings = {"device": int(camera) if camera.isdecimal() else camera}
+        settings = {"device": camera}
     elif "://" in camera:
         settings = {"stream": camera, "latency_ms": _STREAM_LATENCY_MS}
     else:

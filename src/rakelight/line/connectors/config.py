@@ -32,9 +32,9 @@ class FolderConfig(Section):
 class CameraConfig(Section):
     """One camera. Exactly one of `basler`, `device`, `stream` and `video` says which."""
 
-    basler: str | None = None
+    basler: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
     """A serial number, or "any" where only one camera is attached."""
-    device: Annotated[int, Field(ge=0)] | str | None = None
+    device: int | str | None = Field(None, union_mode="left_to_right")
     stream: str | None = None
     video: LocalPath | None = None
     features: LocalPath | None = None

@@ -22,7 +22,7 @@ from rakelight.line.errors import BadRequest, Busy, Conflict, StoreDown
 from rakelight.line.station import Station
 
 _TICK_SECONDS = 0.05
-_REST_A_SCAN = 9  # so that listing a huge folder takes a tenth of a core at most
+_SCAN_SHARE = 0.1  # of a core, for each of the two kinds of scan
 _RETRY_SECONDS = 1
 
 log = logging.getLogger(__name__)
@@ -61,6 +61,7 @@ class WatchedFolder:
         self._check_views()
         self._ledger = station.config.data / "folders" / _digest(os.fsencode(config.path.resolve()))[:16]
         self._finished: set[str] = set()
+        self._old_names: set[str] = set()
         self._ledger_length = 0
         self._arrivals: dict[str, _Arrival] = {}
         self._trouble: str | None = None
@@ -89,12 +90,14 @@ class WatchedFolder:
         self._thread.join(30)
 
     def _watch(self) -> None:
-        next_scan = 0.0
+        next_scan = {True: 0.0, False: 0.0}
         while not self._stopping.wait(_TICK_SECONDS):
             try:
-                if (began := time.monotonic()) >= next_scan:
-                    self._scan()
-                    next_scan = began + (1 + _REST_A_SCAN) * (time.monotonic() - began)
+                began = time.monotonic()
+                thorough = began >= next_scan[True]
+                if began >= next_scan[thorough]:
+                    self._scan(thorough)
+                    next_scan[thorough] = began + (time.monotonic() - began) / _SCAN_SHARE
                 self._take_settled()
             except Exception as error:
                 if not isinstance(error, OSError):
@@ -108,7 +111,7 @@ class WatchedFolder:
         with os.scandir(self._config.path / inside) as entries:
             for entry in entries:
                 try:
-                    if is_hidden(entry.name):
+                    if inside + entry.name in self._old_names or is_hidden(entry.name):
                         continue
                     if entry.is_dir(follow_symlinks=False):
                         yield from self._walk(f"{inside}{entry.name}/")
@@ -119,23 +122,26 @@ class WatchedFolder:
                 except OSError as error:
                     self._trouble = f"{entry.path}: {error.strerror}"
 
-    def _scan(self) -> None:
-        self._trouble = None
+    def _scan(self, thorough: bool) -> None:
+        """Find new files. Only a thorough scan looks at the old ones too, to see if any was written again."""
+        if thorough:
+            self._trouble, self._old_names = None, set()
         finished, arrivals = set(), {}
         for name, stat in self._walk():
             stamp = _stamp(name, stat)
             if stamp in self._finished:
                 finished.add(stamp)
-                if self._config.move_to:
-                    self._move(name, stamp)
+                self._put_away(name, stamp)
             elif (known := self._arrivals.get(name)) and known.stamp == stamp:
                 arrivals[name] = known
             else:
                 arrivals[name] = _Arrival(name, stamp, stat.st_mtime, time.monotonic())
-        self._finished, self._arrivals = finished, arrivals
-        if self._ledger_length > 2 * len(finished) + 1000:
-            self._ledger.write_text("".join(f"{stamp}\n" for stamp in finished))
-            self._ledger_length = len(finished)
+        self._arrivals = arrivals
+        if thorough:
+            self._finished = finished
+            if self._ledger_length > 2 * len(finished) + 1000:
+                self._ledger.write_text("".join(f"{stamp}\n" for stamp in finished))
+                self._ledger_length = len(finished)
 
     def _take_settled(self) -> None:
         now, settle = time.monotonic(), self._config.settle_ms / 1000
@@ -183,9 +189,8 @@ class WatchedFolder:
     def _record(self, arrival: _Arrival, content: bytes | str) -> None:
         name = os.fsencode(arrival.name).decode(errors="replace")
         identity = content if isinstance(content, bytes) else arrival.stamp.encode()
-        request_id = "file-" + _digest(
-            os.fsencode(arrival.name), (self._config.view or "").encode(), identity
-        )
+        place = f"{self._config.path.name}/{self._config.view or ''}/{arrival.name}"
+        request_id = "file-" + _digest(os.fsencode(place), identity)
         if self._station.answered(request_id):
             return
         fields = self._pattern.read(Path(name))
@@ -207,11 +212,12 @@ class WatchedFolder:
         self._ledger_length += 1
         with self._ledger.open("a") as ledger:
             ledger.write(f"{arrival.stamp}\n")
-        if self._config.move_to:
-            self._move(arrival.name, arrival.stamp)
+        self._put_away(arrival.name, arrival.stamp)
 
-    def _move(self, name: str, stamp: str) -> None:
-        assert self._config.move_to
+    def _put_away(self, name: str, stamp: str) -> None:
+        if not self._config.move_to:
+            self._old_names.add(name)
+            return
         target = self._config.move_to / name
         try:
             if target.exists():
