@@ -30,6 +30,13 @@ def test_colour_is_read_as_rgb(suffix):
     assert (read_photo(saved(red, "PNG")) == red).all()
 
 
+@pytest.mark.parametrize(
+    "pixels", [PHOTO[:, :61], np.dstack([PHOTO, PHOTO.T.reshape(48, 64), ~PHOTO])[:, :61]]
+)
+def test_bitmaps_whose_rows_are_padded(pixels):
+    assert np.array_equal(read_photo(saved(pixels, "BMP")), pixels)
+
+
 def test_exif_rotation_is_applied():
     exif = Image.Exif()
     exif[0x0112] = 6
@@ -62,6 +69,7 @@ def test_a_part_on_pure_black_is_not_taken_for_half_written():
     assert (read_photo(encode_photo(disc, ".bmp")) == disc).all()
 
 
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 def test_the_pixel_limit_is_checked_from_the_header():
     png = bytearray(encode_photo(PHOTO))
     png[16:24] = struct.pack(">II", 15000, 15000)

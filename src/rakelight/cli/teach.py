@@ -99,12 +99,10 @@ def adapt(
     out: Annotated[Path, _text("NEW_MODEL", "The folder to write the adapted model to.", "--out")],
 ) -> None:
     """Adapt a model to new light from unlabelled photos, or say why that is not safe."""
-    from rakelight.runtime.adaptation import adapt
+    from rakelight.runtime.adaptation import UNVERIFIED, adapt
 
     adapt(model, photos, out)
-    say(
-        f"Wrote {out}. It is unverified until `rakelight verify` confirms it on labelled parts under the new light."
-    )
+    say(f"Wrote {out}. {UNVERIFIED}")
 
 
 @app.command()

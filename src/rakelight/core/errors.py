@@ -50,7 +50,7 @@ def naming_extras() -> Iterator[None]:
         for extra, packages in EXTRAS.items():
             if package in packages:
                 raise MissingExtraError(
-                    f"This needs the '{extra}' extra. In the rakelight folder, run: pip install \".[{extra}]\""
+                    f"This needs the '{extra}' extra. In rakelight's folder, run: pip install \".[{extra}]\""
                 ) from error
         raise
 

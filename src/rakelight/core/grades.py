@@ -37,7 +37,7 @@ def _presets() -> dict[str, Bands]:
 
 
 def parse_bands(text: str) -> Bands:
-    """A preset (`rl`, `iso`), or rising edges: `1.6,3.2`, or with names between, `fine,1.6,medium,3.2,rough`."""
+    """A preset (`rl`, `iso`), or rising edges (`1.6,3.2`), perhaps with names (`fine,1.6,rough`)."""
     if preset := _presets().get(text.strip().lower()):
         return preset
     separator = ";" if ";" in text else ","

@@ -3,8 +3,9 @@
 import io
 import os
 import warnings
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, BinaryIO, TypeAlias
 
 import cv2
 import numpy as np
@@ -44,8 +45,8 @@ def read_photo(source: PhotoSource) -> Pixels:
         if isinstance(source, np.ndarray):
             return _checked(source)
         if isinstance(source, str | os.PathLike):
-            return _decode(_read_file(Path(source)))
-        return _decode(bytes(source))
+            return _decode_file(Path(source))
+        return _decode(io.BytesIO(source))
     except PhotoError as error:
         raise PhotoError(f"{name_of(source)}: {error}") from None
 
@@ -72,11 +73,10 @@ def to_rgb(pixels: Pixels) -> Pixels:
     return cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB) if pixels.ndim == 2 else pixels
 
 
-def _read_file(path: Path) -> bytes:
+def _decode_file(path: Path) -> Pixels:
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise PhotoError("the file is over the limit of 2 GB")
-        return path.read_bytes()
+        with path.open("rb") as file:
+            return _decode(file)
     except OSError as error:
         raise PhotoError((error.strerror or "cannot be read").lower()) from None
     except ValueError:
@@ -88,11 +88,12 @@ def _check_size(width: int, height: int) -> None:
         raise PhotoError(f"{width} × {height} pixels is over the limit of {MAX_PIXELS // 10**6} megapixels")
 
 
-def _header(data: bytes) -> Image.Image:
-    if not data:
-        raise PhotoError("the file is empty")
+def _header(file: BinaryIO) -> Image.Image:
+    length = file.seek(0, os.SEEK_END)
+    if not 0 < length <= MAX_FILE_BYTES:
+        raise PhotoError("the file is over the limit of 2 GB" if length else "the file is empty")
     try:
-        header = Image.open(io.BytesIO(data), formats=_FORMATS)
+        header = Image.open(file, formats=_FORMATS)
         # A phone's JPEG may carry a second, smaller picture; it is still one photo.
         several = header.format != "MPO" and getattr(header, "is_animated", False)
     except Image.DecompressionBombError:
@@ -113,31 +114,60 @@ def _is_grey(header: Image.Image) -> bool:
     return header.mode.partition(";")[0] in _GREY_MODES
 
 
-def _decode(data: bytes) -> Pixels:
-    header = _header(data)
-    colour = cv2.IMREAD_GRAYSCALE if _is_grey(header) else cv2.IMREAD_COLOR_RGB
-    try:
-        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_ANYDEPTH | colour)
-    except cv2.error:
-        pixels = None
+def _plain_bitmap(file: BinaryIO, header: Image.Image) -> Pixels | None:
+    """The pixels of a whole, uncompressed grey or 24-bit BMP, which industrial cameras save fastest.
+
+    They lie in the file as they are, and OpenCV's decoder takes several times longer to copy them.
+    """
+    if header.format != "BMP":
+        return None
+    coding, _, start, layout = header.tile[0]  # type: ignore[attr-defined]
+    width, height = header.size
+    if coding != "raw" or layout[0] not in ("L", "BGR") or layout[1] < width * len(layout[0]):
+        return None
+    order, stride, direction = layout
+    rows = np.empty((height, stride), np.uint8)
+    file.seek(start)
+    if file.readinto(rows) < rows.size:  # type: ignore[attr-defined]
+        return None
+    if direction < 0:
+        cv2.flip(rows, 0, dst=rows)
+    pixels = np.ascontiguousarray(rows[:, : width * len(order)])
+    if order == "L":
+        return pixels
+    pixels = pixels.reshape(height, width, 3)
+    return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, dst=pixels)
+
+
+def _decode(file: BinaryIO) -> Pixels:
+    header = _header(file)
+    pixels, data = _plain_bitmap(file, header), None
+    if pixels is None:
+        colour = cv2.IMREAD_GRAYSCALE if _is_grey(header) else cv2.IMREAD_COLOR_RGB
+        file.seek(0)
+        data = file.read()
+        with suppress(cv2.error):
+            pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_ANYDEPTH | colour)
     if pixels is None or _half_filled(data, header.format, pixels):
         raise PhotoError("the file is damaged or incomplete (half written?)")
     return _checked(pixels)
 
 
-def _half_filled(data: bytes, kind: str | None, pixels: Pixels) -> bool:
+def _half_filled(data: bytes | None, kind: str | None, pixels: Pixels) -> bool:
     """Whether a camera gave the file its full length and then stopped writing, leaving zeros.
 
     Such a file decodes without error. Unlike a dark background, the zeros fill one end of the
     picture only, and begin right after a row that is lit across its width.
     """
-    if not data.endswith(_UNWRITTEN):
+    if data and not data.endswith(_UNWRITTEN):
         return False
-    if kind in ("JPEG", "MPO"):
+    if data and kind in ("JPEG", "MPO"):
         return not data.rstrip(b"\0").endswith(b"\xff\xd9")
     rows = (pixels[::-1] if kind == "BMP" else pixels).reshape(len(pixels), -1)
+    if rows[-1].any():
+        return False
     lit = np.flatnonzero(rows.any(axis=1))
-    if len(lit) < 2 or lit[0] > 0 or lit[-1] == len(rows) - 1:
+    if len(lit) < 2 or lit[0] > 0:
         return False
     return bool(np.count_nonzero(rows[lit[-1] - 1]) > 0.9 * rows.shape[1])
 

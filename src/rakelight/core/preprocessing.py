@@ -83,5 +83,6 @@ def resize(pixels: Pixels, size: tuple[int, int]) -> Pixels:
         pixels = cv2.resize(pixels, half, interpolation=cv2.INTER_LINEAR)
     if pixels.shape[1::-1] == size:
         return pixels
-    shrinks = size[0] * size[1] < pixels.shape[0] * pixels.shape[1]
+    # Interpolating skips no pixel when the step is this small, and is ten times faster.
+    shrinks = max(pixels.shape[1] / size[0], pixels.shape[0] / size[1]) > 1.3
     return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)

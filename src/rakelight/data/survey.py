@@ -24,7 +24,7 @@ def is_coloured(photo: Pixels) -> bool:
 
 def digest_of(photo: Pixels) -> str:
     """A fingerprint of the pixels, the same whatever lossless format holds them."""
-    return hashlib.sha256(photo if is_coloured(photo) else to_grey(photo)).hexdigest()[:16]
+    return hashlib.sha256((photo if is_coloured(photo) else to_grey(photo)).data).hexdigest()[:16]
 
 
 @dataclass(frozen=True)

@@ -97,7 +97,7 @@ def read_table(path: Path, key: str = "image") -> Table:
         if row[""] and table.separator:
             raise table.error(
                 row,
-                f"more cells than the header has names. Put quotes round any cell with a '{table.separator}' in it.",
+                f"more cells than the header has. Put quotes round a cell with a '{table.separator}' in it.",
             )
     return table
 

@@ -66,7 +66,7 @@ def evaluate(model: Model | PathLike, data: PathLike | Iterable[Sample]) -> Eval
     warnings = []
     if seen:
         warnings.append(
-            f"{seen} of {len(samples)} test photos show parts that were in training, so these figures flatter."
+            f"{seen} of {len(samples)} test photos show parts that were in training, so the figures flatter."
         )
     if unknown := sorted(set(truth) - set(manifest.labels)):
         warnings.append(

@@ -150,7 +150,7 @@ def _of_values(
     if manifest.measure and (bands := manifest.measure.bands):
         ranks = [[bands.rank(value) for value in values] for values in (truth, answers)]
         metrics["weighted_kappa"] = _kappa(*ranks, labels=range(len(bands.names)), weights="quadratic")
-        metrics["grade_accuracy"] = float(np.mean(np.equal(*ranks)))
+        metrics["grade_accuracy"] = float(np.mean(np.equal(ranks[0], ranks[1])))
     return metrics
 
 

@@ -80,7 +80,11 @@ def scores_figure(scores: ArrayLike, bad: ArrayLike, pass_below: float, fail_fro
     figure, axes = canvas("Defect scores", "defect score", "photos")
     values, flags = np.asarray(scores), np.asarray(bad)
     axes.hist(
-        [values[~flags], values[flags]], 25, (0, 1), color=["tab:green", "tab:red"], label=["good", "bad"]
+        [values[~flags], values[flags]],
+        bins=25,
+        range=(0, 1),
+        color=["tab:green", "tab:red"],
+        label=["good", "bad"],
     )
     axes.axvspan(pass_below, fail_from, color="gold", alpha=0.2, label="review", zorder=0)
     axes.legend(fontsize="small", frameon=False)

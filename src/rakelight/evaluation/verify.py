@@ -33,6 +33,7 @@ def verify(model: Model | PathLike, data: PathLike | Iterable[Sample]) -> Evalua
 def _shortfalls(evaluation: Evaluation) -> list[str]:
     manifest, metrics = evaluation.model.manifest, evaluation.metrics
     settings = manifest.provenance.settings
+    expected = manifest.provenance.expected.get("accuracy_by_part")
     found = []
     if evaluation.seen_in_training:
         found.append(
@@ -56,7 +57,6 @@ def _shortfalls(evaluation: Evaluation) -> list[str]:
                 found.append(
                     f"{percent(measured.rate)} of {kind} photos {verb}, over the {percent(most)} allowed"
                 )
-    elif expected := manifest.provenance.expected.get("accuracy_by_part"):
-        if metrics["accuracy_by_part"]["high"] < expected["low"]:
-            found.append(f"accuracy is {percent(metrics['accuracy'])}, well below that in training")
+    elif expected and metrics["accuracy_by_part"]["high"] < expected["low"]:
+        found.append(f"accuracy is {percent(metrics['accuracy'])}, well below that in training")
     return found

@@ -25,6 +25,7 @@ from rakelight.runtime.model import Model, load
 from rakelight.runtime.network import Look
 from rakelight.runtime.verdicts import frame_fault
 
+UNVERIFIED = "The model is unverified until `rakelight verify` confirms it on labelled parts in that light."
 FEWEST_PHOTOS = 8
 MOST_PHOTOS = 1000
 _ONE_KIND = 0.6
@@ -65,8 +66,8 @@ def adapted(model: Model, photos: Sequence[Path]) -> Stored:
     share = np.mean(classes == commonest)
     if manifest.labels and manifest.labels[commonest] not in manifest.good and share > _share_limit(manifest):
         raise AdaptationDeclinedError(
-            f"Not adapted: {share:.0%} of these photos look like {manifest.labels[commonest]}, and a run of one "
-            "defect cannot be told from a change of light. Use photos of ordinary production."
+            f"Not adapted: {share:.0%} of these photos look like {manifest.labels[commonest]}, and "
+            "a run of one defect cannot be told from a change of light. Use photos of ordinary production."
         )
     whole = statistics.weights[: len(statistics.centre)]
     moved = replace(
@@ -110,8 +111,8 @@ def _usable(model: Model, photos: Sequence[Path]) -> tuple[Floats, Floats]:
             say(f"Left out: {result}" if isinstance(result, PhotoError) else f"Left out: {photo}: {result}")
     if len(kept) < max(FEWEST_PHOTOS, len(photos) / 2):
         raise AdaptationDeclinedError(
-            f"Not adapted: {len(kept)} of {len(photos)} photos are usable. It takes at least {FEWEST_PHOTOS}, "
-            "and half of those given."
+            f"Not adapted: {len(kept)} of {len(photos)} photos are usable. "
+            f"It takes at least {FEWEST_PHOTOS}, and half of those given."
         )
     features, lights = map(np.stack, zip(*kept, strict=True))
     return features, lights

@@ -46,7 +46,7 @@ def regions_of(heatmap: Heatmap, label: str | None) -> list[Region]:
     hot = grid >= min(_HOT, grid.max())
     count, patches, extents, _ = cv2.connectedComponentsWithStats(hot.view(np.uint8))
     peaks = np.zeros(count, np.float32)
-    np.maximum.at(peaks, patches[hot], grid[hot])
+    np.maximum.at(peaks, patches[hot].astype(int), grid[hot])
     step_x, step_y = width / grid.shape[1], height / grid.shape[0]
     regions = []
     for patch in 1 + np.argsort(-peaks[1:])[:MAX_REGIONS]:
@@ -93,4 +93,4 @@ def _pooled_evidence(look: Look, weights: Floats) -> Floats:
         evidence = by_mean @ centred + by_deviation @ squares
         evidence += by_max @ (squares * (centred > 0)) - by_min @ (squares * (centred < 0))
         total += cv2.resize(evidence.reshape(stage.shape[1:]), size, interpolation=cv2.INTER_AREA)
-    return cv2.GaussianBlur(total, (0, 0), 0.8)
+    return np.asarray(cv2.GaussianBlur(total, (0, 0), 0.8), np.float32)

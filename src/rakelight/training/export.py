@@ -48,7 +48,8 @@ def export(network: torch.nn.Module, preprocessing: Preprocessing) -> bytes:
         warnings.simplefilter("ignore")
         torch.onnx.export(
             network, (torch.from_numpy(example)[None],), file, dynamo=False, opset_version=18,
-            input_names=["image"], output_names=list(outputs), dynamic_axes=None if preprocessing.size else axes,
+            input_names=["image"], output_names=list(outputs),
+            dynamic_axes=None if preprocessing.size else axes,
         )  # fmt: skip
     return file.getvalue()
 

@@ -16,7 +16,7 @@ from rakelight.data.dataset import Sample, good_labels, read_dataset
 from rakelight.data.photos import PathLike, Photos, list_photos
 from rakelight.data.survey import Survey, survey
 from rakelight.evaluation.summary import escape_bound, expectation, percent
-from rakelight.runtime.adaptation import AdaptationDeclinedError, adapted
+from rakelight.runtime.adaptation import UNVERIFIED, AdaptationDeclinedError, adapted
 from rakelight.runtime.folder import Stored, check_destination, write_model
 from rakelight.runtime.model import Model, load
 from rakelight.training import methods
@@ -35,7 +35,7 @@ def train(
     """Teach a model and write it to the folder `out`.
 
     `data` is a folder with one subfolder a class, or a table. `adapt_to` names unlabelled photos under the
-    light to come. `choices` are the options of `rakelight train`, such as `good="fine"` or `max_escapes=0.01`.
+    light to come. `choices` are the options of `rakelight train`, such as `max_escapes=0.01`.
     """
     settings = check_settings(choices, Settings)
     methods.check_name(settings.method)
@@ -136,7 +136,5 @@ def _outlook(stored: Stored, settings: Settings) -> str:
     if coverage := expected.get("coverage"):
         lines.append(f"The 90 % interval covered {percent(coverage['rate'])} of held-out parts.")
     if not manifest.verified:
-        lines.append(
-            "The model is unverified until `rakelight verify` confirms it on labelled parts under the new light."
-        )
+        lines.append(UNVERIFIED)
     return "\n".join(lines)

@@ -42,7 +42,11 @@ def another_lamp(pixels: Pixels, random: Generator, strength: float = 1) -> Pixe
     glare = np.outer(np.exp(-(down**2)), np.exp(-(across**2))).astype(np.float32)[..., None]
     photo = _unevenly_lit(relit(pixels, random, shadows=strength == 1), random, 0.4 * strength)
     photo *= np.exp(strength * random.uniform(-0.7, 0.4))
-    return (photo + glare * (strength * random.uniform(0, 1.5) * float(photo.mean()))).clip(0, 255).astype(np.uint8)
+    return (
+        (photo + glare * (strength * random.uniform(0, 1.5) * float(photo.mean())))
+        .clip(0, 255)
+        .astype(np.uint8)
+    )
 
 
 def varied(pixels: Pixels, random: Generator) -> Pixels:

@@ -7,11 +7,12 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from rakelight.core.errors import ConfigError
-from rakelight.core.preprocessing import GRID, Preprocessing
+from rakelight.core.preprocessing import GRID, Floats, Preprocessing
 from rakelight.core.progress import say
 from rakelight.training.backbones import licence_of
 from rakelight.training.job import Job
@@ -22,7 +23,7 @@ from rakelight.training.methods.auto.trunk import Trunk
 from rakelight.training.trained import Trained
 
 _FOR_NEW_LIGHT = "tf_efficientnet_b0.ns_jft_in1k"
-"""Slower, and steadier when shadows change direction, which held-out parts under the old light cannot show."""
+"""Slower, and steadier when shadows change direction, which parts under the old light cannot show."""
 _OVERVIEW_PIXELS = 160 * 160
 _FIRST_LOCAL_PIXELS = 400_000
 _MOST_PIXELS = 24_000_000
@@ -52,7 +53,7 @@ def fit_auto(job: Job) -> Trained:
     assert best is not None
     fitted = best.trained.fitted
     scratch = (settings.weights or "").lower() == "none"
-    origin = {} if scratch else {"backbone": backbone, "licence": licence_of(backbone)}
+    origin: dict[str, Any] = {} if scratch else {"backbone": backbone, "licence": licence_of(backbone)}
     return replace(best.trained, fitted=replace(fitted, details=fitted.details | {"tried": tried}, **origin))
 
 
@@ -104,6 +105,6 @@ def _could_be_beaten(best: Attempt, job: Job) -> bool:
     return _beats_chance(best.errors, job)
 
 
-def _beats_chance(gains: np.ndarray, job: Job) -> bool:
+def _beats_chance(gains: Floats, job: Job) -> bool:
     by_part = np.bincount(np.unique(job.groups[testable(job)], return_inverse=True)[1], gains)
     return bool(by_part.mean() > 1.01 * by_part.std(ddof=1) / math.sqrt(len(by_part)))

@@ -110,7 +110,10 @@ class Gatherer:
     def bags(
         self, views: Indices, standardise: Callable[[Tensor], Tensor], scout: Detector, doing: str
     ) -> tuple[Bags, Floats, Floats]:
-        """`views[i]` bags for photo i, all but the first mirrored and relit; each view's features; and each photo's light."""
+        """The bags, each view's features, and each photo's light.
+
+        Photo i gets `views[i]` bags, all but the first mirrored and relit.
+        """
         photos = np.arange(len(views)).repeat(views)
         size = int(np.clip(_ALL_BAG_CELLS // len(photos), 80, 320))
         cells = scratch_array((len(photos), size, scout.hidden.in_features), np.float16)
@@ -148,7 +151,7 @@ class Gatherer:
 
 
 def _by_cell(mask: Pixels) -> Pixels:
-    return mask.reshape(len(mask) // CELL, CELL, -1, CELL).any(axis=1).any(axis=2)
+    return np.asarray(mask.reshape(len(mask) // CELL, CELL, -1, CELL).any(axis=(1, 3)))
 
 
 def _choose(cells: Tensor, scout: Detector, marked: Pixels | None, size: int) -> Indices:

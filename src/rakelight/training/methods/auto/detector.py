@@ -1,8 +1,8 @@
 """A small network that scores each cell for flaws, and how it is taught without masks.
 
-It learns that every cell of a good photo is sound, dwelling on those it finds hardest; that synthetic flaws are
-flaws; and that some cell of each defective photo is one (multiple-instance learning). The synthetic flaws come
-first, so that the search for the real ones starts in the right places.
+It learns that every cell of a good photo is sound, dwelling on those it finds hardest; that synthetic flaws
+are flaws; and that some cell of each defective photo is one (multiple-instance learning). The synthetic
+flaws come first, so that the search for the real ones starts in the right places.
 """
 
 from dataclasses import dataclass

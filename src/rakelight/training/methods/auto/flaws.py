@@ -92,7 +92,7 @@ def _band(height: int, width: int, random: Generator) -> Pixels:
 def _retextured(photo: Floats, random: Generator) -> Floats:
     """The same shading with another finish: smoother, coarser, or taken from elsewhere in the photo."""
     shading = cv2.blur(photo, (15, 15)).reshape(photo.shape)
-    finish = photo - shading
+    finish: Pixels = photo - shading
     if random.random() < 0.6:
         finish = np.roll(finish[::-1, ::-1], random.integers(0, photo.shape[:2]), axis=(0, 1))
     if random.random() < 0.25:

@@ -174,9 +174,8 @@ def _last_layer(job: Job, whole: Floats, local: Floats, photos: Indices, first: 
 
         def loss(trial: Floats) -> float:
             logits = stacked @ trial[:-1] + trial[-1] * bad_class
-            return (
-                calibration.cross_entropy(logits, job.targets[held], doubt)
-                + 0.1 * doubt * trial[:-1] @ trial[:-1]
+            return calibration.cross_entropy(logits, job.targets[held], doubt) + 0.1 * doubt * float(
+                np.square(trial[:-1]).sum()
             )
 
         *shares, lean = minimize(loss, [*shares, lean], bounds=[(0, None)] * len(shares) + [(None, None)]).x

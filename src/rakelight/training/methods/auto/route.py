@@ -1,6 +1,6 @@
 """What the routes of `auto` share."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -59,13 +59,13 @@ def runner(job: Job, network: torch.nn.Module, onnx: bytes) -> Run:
 def over_photos(
     job: Job,
     preprocessing: Preprocessing,
-    indices: Sequence[int],
+    indices: Indices,
     work: Callable[[int, Pixels], T],
     doing: str,
 ) -> Iterator[T]:
     """`work` on each photo's index and prepared pixels, on all cores."""
     photos = job.photos
-    results = in_order(lambda index: work(index, prepared(photos[index], preprocessing)), indices)
+    results = in_order(lambda index: work(index, prepared(photos[index], preprocessing)), indices.tolist())
     return track(results, doing, len(indices))
 
 

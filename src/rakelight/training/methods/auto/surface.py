@@ -32,13 +32,14 @@ def fit_surface(job: Job, trunk: Trunk, preprocessing: Preprocessing, effort: Ef
         random = np.random.default_rng([job.settings.seed, index])
         # The depth of shadows is what tells roughness, so for values only the lamp's brightness may vary.
         others = (
-            relit(flipped(photo, random.integers(4)), random, job.task != "value") for _ in range(views - 1)
+            relit(flipped(photo, int(random.integers(4))), random, job.task != "value")
+            for _ in range(views - 1)
         )
         looks = [run_prepared(run, preprocessing, view)["features"] for view in (photo, *others)]
         return np.stack(looks), measure_light(photo)
 
     features, lights = map(
-        np.stack, zip(*over_photos(job, preprocessing, range(count), look, "Looking"), strict=True)
+        np.stack, zip(*over_photos(job, preprocessing, np.arange(count), look, "Looking"), strict=True)
     )
     weights = np.ones(count, np.float32) if job.task == "value" else balancing(job.targets)
     stages = [len(grid) for name, grid in run(_blank(preprocessing)).items() if name != "features"]
@@ -48,7 +49,7 @@ def fit_surface(job: Job, trunk: Trunk, preprocessing: Preprocessing, effort: Ef
         [np.where(ignored, -1, stage).repeat(width) for stage, width in enumerate(stages)]
     )
     rows = features.reshape(count * views, -1)
-    ridge = Ridge(rows, job.groups.repeat(views), weights.repeat(views) / views, blocks)
+    ridge = Ridge(rows, job.groups.repeat(views), (weights / np.float32(views)).repeat(views), blocks)
     held = testable(job)
     fit = _fit_values if job.task == "value" else _fit_classes
     linear, power, errors, history = fit(job, ridge, views)

@@ -96,5 +96,14 @@ class CellNetwork(nn.Module):
             [functional.avg_pool2d(fine[-1], 2), functional.max_pool2d(fine[-1], 2), middle[-1]], 1
         )
         wide = torch.cat([coarse[len(coarse) // 2], coarse[-1]] if len(coarse) > 1 else coarse, 1)
+        features = [pooled(near), pooled(wide)]
+        near, wide = (_with_contrast(*pair) for pair in zip((near, wide), features, strict=True))
         cells = torch.cat([near, functional.interpolate(wide, scale_factor=2.0, mode="bilinear")], 1)
-        return {"features": torch.cat([pooled(near), pooled(wide)], 1), "cells": cells}
+        return {"features": torch.cat(features, 1), "cells": cells}
+
+
+def _with_contrast(grid: Tensor, features: Tensor) -> Tensor:
+    """One more channel: how far each cell stands out from the rest of its own photo."""
+    mean, deviation = features[..., None, None].chunk(4, 1)[:2]
+    standard = (grid - mean) / deviation
+    return torch.cat([grid, ((standard * standard).mean(1, keepdim=True) + 0.1).log()], 1)
