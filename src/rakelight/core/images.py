@@ -130,13 +130,14 @@ def _plain_bitmap(file: BinaryIO, header: Image.Image) -> Pixels | None:
     file.seek(start)
     if file.readinto(rows) < rows.size:  # type: ignore[attr-defined]
         return None
-    if direction < 0:
-        cv2.flip(rows, 0, dst=rows)
     pixels = np.ascontiguousarray(rows[:, : width * len(order)])
-    if order == "L":
-        return pixels
-    pixels = pixels.reshape(height, width, 3)
-    return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, dst=pixels)
+    if direction < 0:
+        cv2.flip(pixels, 0, dst=pixels)
+    if order == "BGR":
+        # Mirroring the bytes and then the pixels gives RGB in place; cvtColor would copy the whole photo.
+        pixels = cv2.flip(pixels, 1, dst=pixels).reshape(height, width, 3)
+        cv2.flip(pixels, 1, dst=pixels)
+    return pixels
 
 
 def _decode(file: BinaryIO) -> Pixels:

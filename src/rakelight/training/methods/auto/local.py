@@ -22,9 +22,11 @@ from rakelight.training.methods.auto.trunk import CellNetwork, Trunk
 from rakelight.training.trained import Trained
 
 _WORST = 16
-_STRENGTHS = 4
-"""`local` starts with how flawed the worst 1, 4 and 16 cells are, and how odd the 4 oddest."""
-_FLAW = 1
+_STRENGTHS = 6
+"""`local` starts with how flawed the worst 1 and 4 cells are, and how odd the 4 oddest. Then come the worst
+1, 4 and 16 again on a scale that levels off, so that a glaring flaw does not outweigh all other evidence."""
+_GOOD_ONLY_SCORE = (0, 1, 0.5)
+"""Weights on the first of those. Oddness speaks for kinds of flaw that no synthetic one resembles."""
 _PRIMING_PIXELS = 20e6
 
 
@@ -32,7 +34,8 @@ def describe(cells: Tensor, flaws: Tensor) -> Tensor:
     """The `local` features, from photos × cells × channels and each cell's score."""
     scores, places = flaws.topk(_WORST)
     worst = cells.gather(1, places[..., None].expand(-1, -1, cells.shape[2]))
-    strengths = [scores[:, :count].mean(1) for count in (1, 4, _WORST)] + [cells[..., -1].topk(4)[0].mean(1)]
+    worst_few = [scores[:, :count].mean(1) for count in (1, 4, _WORST)]
+    strengths = [*worst_few[:2], cells[..., -1].topk(4)[0].mean(1), *((s / 5).tanh() for s in worst_few)]
     focus = ((scores / 2).softmax(1)[..., None] * worst).sum(1)
     return torch.cat([torch.stack(strengths, 1), worst.mean(1), focus], 1)
 
@@ -131,12 +134,12 @@ def _describe_bags(detector: Detector, bags: Bags, rows: Indices) -> Floats:
 
 def _good_only_layer(job: Job, whole: Floats, local: Floats) -> Linear:
     """Two logits, level where the flaw is as strong as only `max_overkill` of good parts show."""
-    scores = calibration.worst_of_parts(local[:, _FLAW], job.groups)
-    level = calibration.upper_limit(scores, job.settings.max_overkill)
     weights = np.zeros((whole.shape[1] + local.shape[1], 2), np.float32)
-    weights[whole.shape[1] + _FLAW, 1] = 1
-    bias = np.array([0, -level], np.float32)
-    return Linear(weights, bias, local @ weights[whole.shape[1] :] + bias, 0)
+    weights[whole.shape[1] :][: len(_GOOD_ONLY_SCORE), 1] = _GOOD_ONLY_SCORE
+    logits = local @ weights[whole.shape[1] :]
+    scores = calibration.worst_of_parts(logits[:, 1], job.groups)
+    bias = np.array([0, -calibration.upper_limit(scores, job.settings.max_overkill)], np.float32)
+    return Linear(weights, bias, logits + bias, 0)
 
 
 def _last_layer(job: Job, whole: Floats, local: Floats, photos: Indices, first: Indices) -> Linear:
@@ -157,10 +160,10 @@ def _last_layer(job: Job, whole: Floats, local: Floats, photos: Indices, first: 
         return replace(fit, held_outputs=held_outputs[first])
 
     every, bad = np.arange(len(photos)), np.flatnonzero(bad_class[targets])
-    opinions = [opinion(slice(whole.shape[1]), every, 3), opinion(place, every, 10)]
+    opinions = [opinion(slice(whole.shape[1]), every, 1), opinion(place, every, 10)]
     if bad_class.sum() > 1:
         opinions.append(opinion(place, bad, 30))
-    for column in whole.shape[1] + np.arange(1, _STRENGTHS):
+    for column in whole.shape[1] + np.arange(2, _STRENGTHS):
         weights = np.zeros((features.shape[1], len(job.labels)), np.float32)
         weights[column] = bad_class / (4 * features[:, column].std() + 1e-6)
         bias = -features[:, column].mean() * weights[column]
@@ -170,11 +173,11 @@ def _last_layer(job: Job, whole: Floats, local: Floats, photos: Indices, first: 
     shares, lean = np.ones(len(opinions)), 0.0
     if len(np.unique(job.is_good[held])) == 2:
         stacked = np.stack([opinion.held_outputs[held] for opinion in opinions], axis=2)
-        doubt = 1 / (len(np.unique(job.groups[held])) + 1)
+        penalty = 0.1 / len(np.unique(job.groups[held]))
 
         def loss(trial: Floats) -> float:
             logits = stacked @ trial[:-1] + trial[-1] * bad_class
-            return calibration.cross_entropy(logits, job.targets[held], doubt) + 0.1 * doubt * float(
+            return calibration.cross_entropy(logits, job.targets[held]) + penalty * float(
                 np.square(trial[:-1]).sum()
             )
 
