@@ -65,7 +65,7 @@ def simulate(runs: int, parts: int, machines: int, wander: float = 0) -> tuple[f
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=100)
+    parser.add_argument("--runs", type=int, default=30)
     runs = parser.parse_args().runs
     print(
         "| line | false alarms in 10,000 parts | median parts to alarm | 90th percentile |\n|---|---|---|---|"

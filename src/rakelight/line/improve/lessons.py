@@ -86,10 +86,15 @@ class Lessons:
                     yield Sample(path, label, value, part)
 
     def write_recent(self, folder: Path, count: int) -> list[Path]:
-        """The latest photos from the line, whatever their verdict."""
+        """The latest photos from the line, whatever their verdict. Reviewed ones are left to compare on."""
         with self.database.read() as connection:
             latest = inspections.find(connection, inspections.Search(product=self.product), 4 * count)
-        places = [(record, position) for record in latest for position in self._positions(record)]
+        places = [
+            (record, position)
+            for record in latest
+            if not record.review
+            for position in self._positions(record)
+        ]
         return list(filter(None, (self._write(folder, *place) for place in places[:count])))
 
     def _positions(self, record: Record) -> list[int]:
