@@ -59,7 +59,7 @@ def test_another_product_is_declined(model, shoot, tmp_path):
     random = np.random.default_rng(0)
     checks = (np.kron(random.integers(60, 200, (16, 20)), np.ones((8, 8))) for _ in range(10))
     other = shoot(((check + random.normal(0, 9, check.shape)).astype(np.uint8), {}) for check in checks)
-    with pytest.raises(DataError, match="more than light can explain"):
+    with pytest.raises(DataError, match="another product"):
         rakelight.adapt(model, photos(other), tmp_path / "new")
 
 

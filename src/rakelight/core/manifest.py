@@ -46,7 +46,7 @@ class Familiar(Section):
     distances: list[float]
     """For each class, how far a photo's features may lie from the nearest training photo's."""
     furthest_light: float
-    """How far simulated light took a training photo. Adaptation declines photos that lie well beyond."""
+    """How far simulated light took a training photo."""
     darkest: float
     most_glare: float
     least_contrast: float

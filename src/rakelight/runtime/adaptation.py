@@ -33,8 +33,8 @@ _ONE_KIND = 0.6
 _SAME_MIX = 0.25
 """The share of photos that would have to change class to give the training mix, for it to count as that."""
 _APART = 0.6
-_OTHER_PRODUCT = 1.25
-"""Photos this many times further off than light can explain show something else."""
+_OTHER_PRODUCT = 1.5
+"""Photos this many times further off than a familiar one may show another product."""
 
 
 class AdaptationDeclinedError(DataError):
@@ -55,9 +55,9 @@ def adapted(model: Model, photos: Sequence[Path]) -> Stored:
     manifest, statistics = model.manifest, model.stored.statistics
     features, lights = _usable(model, photos[:: -(-len(photos) // MOST_PHOTOS)])
     distance = np.median([statistics.distance(one, None) for one in features])
-    if distance > _OTHER_PRODUCT * max(manifest.familiar.furthest_light, *manifest.familiar.distances):
+    if distance > _reach(manifest):
         raise AdaptationDeclinedError(
-            "Not adapted: these photos differ from the training photos by more than light can explain. "
+            "Not adapted: these photos differ so much that they may show another product. "
             "If they do show the same product, teach it again under the new light."
         )
     drift = model.drift_of(lights.tolist())
@@ -88,6 +88,13 @@ def adapted(model: Model, photos: Sequence[Path]) -> Stored:
         ),
     }
     return Stored(manifest.model_copy(update=changes), model.stored.network, moved)
+
+
+def _reach(manifest: Manifest) -> float:
+    """Harsh light can move photos as far as another product lies. A model that can pass parts stops short."""
+    near = _OTHER_PRODUCT * max(manifest.familiar.distances)
+    can_pass = manifest.good or (manifest.measure and manifest.measure.tolerance)
+    return near if can_pass else max(near, 1.25 * manifest.familiar.furthest_light)
 
 
 def _share_limit(manifest: Manifest) -> float:
