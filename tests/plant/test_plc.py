@@ -1,6 +1,7 @@
 import json
 import threading
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 
 import pytest
@@ -179,6 +180,25 @@ def test_a_pass_that_the_plc_gave_up_on_becomes_an_error(cell, records, monkeypa
         assert hasty.inspect(1).fault == "no result in time"
         release.set()
         assert hasty.wait_until_ready(seconds=10) is None
+        wait_for(lambda: [record.verdict for record in records(it.station)] == ["error"])
+
+
+def test_a_stopping_station_answers_the_part_under_way(cell, records, monkeypatch):
+    with ThreadPoolExecutor(1) as pool, ExitStack() as links:
+        with cell("deadline_ms = 20000") as it:
+            release = hold_inspections(it.station, monkeypatch, after_storing=True)
+            cycle = pool.submit(links.enter_context(Plc(HOST, it.port, timeout=20)).inspect, 1)
+            wait_for(lambda: records(it.station))
+            threading.Timer(0.3, release.set).start()
+        assert cycle.result().accepted
+
+
+def test_a_pass_that_the_plc_never_read_becomes_an_error(cell, records):
+    with cell("deadline_ms = 1500") as it:
+        it.plc.wait_until_ready()
+        it.plc.send(Command(part_2=1, trigger=1))
+        wait_for(lambda: records(it.station))
+    with cell() as it:
         wait_for(lambda: [record.verdict for record in records(it.station)] == ["error"])
 
 

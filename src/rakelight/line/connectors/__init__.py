@@ -47,6 +47,7 @@ def _start(station: "Station", config: Connectors, stack: ExitStack) -> None:
         }
         handshake = stack.enter_context(Handshake(station, cameras, config.modbus, _alarm(station, "plc")))
         stack.enter_context(serving(handshake, config.modbus))
+        stack.callback(handshake.drain)
     for folder in config.folders:
         stack.enter_context(
             WatchedFolder(station, folder, _alarm(station, "folder", str(folder.path)[-100:]))

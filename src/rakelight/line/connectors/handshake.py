@@ -18,6 +18,7 @@ from rakelight.line.records import Record, iso
 from rakelight.line.station import Station, Taken
 
 _IDLE_SECONDS = 0.2
+_SECONDS_TO_ACKNOWLEDGE = 0.5
 _TRIGGER = Command._fields.index("trigger")
 
 log = logging.getLogger(__name__)
@@ -53,7 +54,9 @@ class Handshake:
         self._result = Status()
         self._awaited: _Trigger | None = None
         self._shown: _Trigger | None = None
-        self._working = self._store_failing = self._stopping = False
+        self._unread: Entry | None = None
+        """A pass stays in the journal until the PLC has read it, for it rejects what it never reads."""
+        self._working = self._store_failing = self._draining = self._stopping = False
         self._shutters = ThreadPoolExecutor(len(cameras), "shutter")
         self._worker = threading.Thread(target=self._work, name="plc", daemon=True)
 
@@ -64,9 +67,17 @@ class Handshake:
     def __exit__(self, *_: object) -> None:
         with self._changed:
             self._stopping = True
-            self._changed.notify()
+            self._changed.notify_all()
         self._worker.join(30)
         self._shutters.shutdown(wait=False)
+
+    def drain(self) -> None:
+        """Take no more parts, and give the PLC time to fetch the result of the one under way."""
+        until = time.monotonic() + self._config.deadline_ms / 1000 + _SECONDS_TO_ACKNOWLEDGE
+        with self._changed:
+            self._draining = True
+            while (self._awaited or self._result.done) and time.monotonic() < until:
+                self._changed.wait(0.01)
 
     def write(self, offset: int, values: Sequence[int]) -> None:
         """The PLC has written these registers of `Command`."""
@@ -75,6 +86,7 @@ class Handshake:
             registers[offset : offset + len(values)] = values
             self._command = command = Command(*registers)
             if command.acknowledge and not before.acknowledge:
+                self._mark_read()
                 if command.acknowledge == TOO_LATE and self._result.result and self._shown:
                     self._journal.owe(self._shown.entry, "the result did not reach the PLC in time")
                 self._result = Status()
@@ -83,12 +95,13 @@ class Handshake:
             elif not command.trigger and offset <= _TRIGGER < offset + len(values):
                 self._armed = True
             if self._awaited or command.product != before.product:
-                self._changed.notify()
+                self._changed.notify_all()
 
     def status(self) -> Status:
         with self._changed:
             if self._awaited and time.monotonic() > self._awaited.deadline:
                 self._give_up(self._awaited)
+            self._mark_read()
             product = self._wanted_product()
             fault, _ = self._obstacle(product)
             if not fault and self._command.trigger:
@@ -100,6 +113,11 @@ class Handshake:
                 fault=self._result.fault if self._result.done else Fault.NONE if self._awaited else fault,
                 product=current.number or 0,
             )
+
+    def _mark_read(self) -> None:
+        if self._unread:
+            self._journal.strike(self._unread)
+            self._unread = None
 
     def _wanted_product(self) -> Product | None:
         if not (number := self._command.product):
@@ -126,6 +144,8 @@ class Handshake:
         problems = set(self._station.health().problems) - {self._station.product.problem}
         if problem := product.problem or min(problems, default=None):
             return Fault.STATION, problem
+        if self._draining:
+            return Fault.STATION, "the station was stopping"
         if not self._armed:
             return Fault.HANDSHAKE, "the trigger has not been low since the station started"
         if self._working or self._awaited or self._result.done:
@@ -157,7 +177,9 @@ class Handshake:
         self._show(trigger, Status(verdict=VERDICT_CODES["error"], fault=fault))
 
     def _show(self, trigger: _Trigger, result: Status) -> None:
-        self._awaited, self._shown = None, trigger
+        if self._unread:
+            self._journal.owe(self._unread, "the next trigger came before its result was read")
+        self._awaited, self._shown, self._unread = None, trigger, None
         self._result = result._replace(done=1, part_1=trigger.command.part_1, part_2=trigger.command.part_2)
 
     def _work(self) -> None:
@@ -168,7 +190,7 @@ class Handshake:
                     self._changed.wait(_IDLE_SECONDS)
                 if self._stopping:
                     if self._awaited:
-                        self._reject(self._awaited, Fault.STATION, "the station was stopping")
+                        self._journal.note(self._awaited.entry)
                     return
                 trigger = self._awaited
                 self._working = trigger is not None
@@ -195,12 +217,15 @@ class Handshake:
             elif time.monotonic() > trigger.deadline:
                 self._give_up(trigger)
             else:
-                self._journal.strike(trigger.entry)
                 grades = trigger.product.grades
                 grade = grades.index(record.grade) + 1 if record.grade in grades else 0
                 verdict = VERDICT_CODES[record.verdict]
                 passed = int(record.verdict == "pass")
                 self._show(trigger, Status(result=passed, verdict=verdict, grade=grade, fault=fault))
+                if passed:
+                    self._unread = trigger.entry
+                else:
+                    self._journal.strike(trigger.entry)
                 self._report(None)
 
     def _inspect(self, trigger: _Trigger) -> tuple[Record, Fault]:

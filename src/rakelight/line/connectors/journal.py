@@ -23,7 +23,7 @@ class Entry:
 
 
 class Journal:
-    """A trigger is noted before its photo is taken, and struck out before the PLC sees a stored result.
+    """A trigger is noted before its photo is taken, and struck out once its record is known to be right.
 
     So what is left here, after any failure, is a part that the PLC rejected and whose record is in doubt.
     """
