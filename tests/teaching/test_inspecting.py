@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -117,6 +118,15 @@ def test_damaged_and_newer_models_are_refused(model_path, tmp_path, pattern, cha
     file.write_bytes(change(file.read_bytes()))
     with pytest.raises(ModelError, match=cause):
         rakelight.load(copy)
+
+
+def test_a_model_stored_in_format_1_gives_the_answers_it_gave_then():
+    folder = Path(__file__).parent / "format-1"
+    model = rakelight.load(folder / "model")
+    for row in json.loads((folder / "answers.json").read_text()):
+        result = model.predict(folder / row["image"])
+        assert (result.verdict, result.label) == (row["verdict"], row["label"])
+        assert result.scores == pytest.approx(row["scores"], abs=1e-3)
 
 
 def test_the_command_predicts_without_torch_and_goes_on_after_a_bad_file(model_path, plate, tmp_path):

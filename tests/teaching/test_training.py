@@ -136,6 +136,13 @@ def test_checking_photos_holds_few_at_once_and_shows_progress(shoot, monkeypatch
     assert "50 of 100" in capsys.readouterr().err
 
 
+def test_a_large_set_is_thinned_but_keeps_its_rare_class(finishes, tmp_path, monkeypatch):
+    monkeypatch.setitem(EFFORTS, "quick", replace(EFFORTS["quick"], photos=8, views=8))
+    model = rakelight.train(finishes[:14], tmp_path, effort="quick")
+    counts = model.manifest.provenance.expected["confusion"]["counts"]
+    assert sorted(map(sum, counts)) == [2, 3, 3]
+
+
 def test_good_parts_alone_give_a_usable_threshold(shoot, plate, tmp_path):
     good = shoot((plate("good", seed), {"label": "OK"}) for seed in range(40))
     model = rakelight.train(good, tmp_path, effort="quick")

@@ -11,6 +11,8 @@ from rakelight.core.errors import ConfigError, DataError, suggestion
 from rakelight.data.photos import PathLike, is_hidden, photos_in
 from rakelight.data.tables import TABLE_SUFFIXES, read_table
 
+GOOD_NAMES = ("good", "ok")
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -31,7 +33,7 @@ def folded(name: str) -> str:
 
 def good_labels(labels: Sequence[str], good: str | None = None) -> list[str]:
     """The classes that may pass: the one named, or else any called `good` or `ok`."""
-    wanted = ("good", "ok") if good is None else (folded(good),)
+    wanted = GOOD_NAMES if good is None else (folded(good),)
     found = [label for label in labels if folded(label) in wanted]
     if good is not None and not found:
         raise ConfigError(f"--good: there is no class '{good}'. {suggestion(good, labels)}")

@@ -43,3 +43,13 @@ def hold_out(groups: Indices, strata: Indices, share: float, seed: int) -> tuple
     unfitted = ~np.isin(strata, strata[~held])
     held &= ~np.isin(groups, groups[unfitted])
     return np.flatnonzero(~held), np.flatnonzero(held)
+
+
+def in_turn(strata: Indices, seed: int) -> Indices:
+    """All photos in an order that takes the strata in turn, so that any first few keep the rare ones."""
+    shuffled = np.random.default_rng(seed).permutation(len(strata))
+    turn = np.empty(len(strata), int)
+    for stratum in np.unique(strata):
+        members = shuffled[strata[shuffled] == stratum]
+        turn[members] = np.arange(len(members))
+    return np.argsort(turn, kind="stable")

@@ -11,7 +11,7 @@ from scipy.special import betaincinv
 
 from rakelight.core.manifest import Manifest
 from rakelight.core.results import Prediction
-from rakelight.data.dataset import Sample, folded
+from rakelight.data.dataset import GOOD_NAMES, Sample, folded
 from rakelight.data.splits import Indices
 
 CONFIDENCE = 0.95
@@ -58,6 +58,7 @@ def true_labels(samples: Sequence[Sample], manifest: Manifest) -> list[str]:
     bands = manifest.provenance.bands
     names = [s.label or (bands.grade(s.value) if bands and s.value is not None else "") for s in samples]
     if manifest.task == "good only":
+        known |= dict.fromkeys(GOOD_NAMES, manifest.good[0])
         return [known.get(folded(name), manifest.labels[-1]) for name in names]
     return [known.get(folded(name), name) for name in names]
 

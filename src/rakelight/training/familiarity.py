@@ -9,7 +9,7 @@ from rakelight.core.manifest import Familiar
 from rakelight.core.parallel import in_order
 from rakelight.core.preprocessing import Floats
 from rakelight.core.progress import track
-from rakelight.data.splits import Indices
+from rakelight.data.splits import Indices, in_turn
 from rakelight.runtime.network import Network, run_prepared
 from rakelight.runtime.statistics import Statistics
 from rakelight.training.calibration import upper_limit, worst_of_parts
@@ -33,7 +33,7 @@ def spread_of(features: Floats) -> Floats:
 
 
 def remember(job: Job, trained: Trained, weights: Floats, bias: Floats) -> tuple[Statistics, Familiar]:
-    kept = _evenly_by_class(job.targets, job.settings.seed)
+    kept = in_turn(job.targets, job.settings.seed)[:_REMEMBERED]
     features, targets = trained.features[kept], job.targets[kept]
     tried, day, lamp, day_lights = _under_other_light(job, trained, kept)
     changes = day - features[tried]
@@ -78,16 +78,6 @@ def remember(job: Job, trained: Trained, weights: Floats, bias: Floats) -> tuple
         worst_flaw=_flaw_limit(job, trained),
     )
     return statistics, familiar
-
-
-def _evenly_by_class(targets: Indices, seed: int) -> Indices:
-    """Photos in an order that takes the classes in turn."""
-    shuffled = np.random.default_rng(seed).permutation(len(targets))
-    turn = np.empty(len(targets), int)
-    for target in np.unique(targets):
-        members = shuffled[targets[shuffled] == target]
-        turn[members] = np.arange(len(members))
-    return np.argsort(turn, kind="stable")[:_REMEMBERED]
 
 
 def _under_other_light(job: Job, trained: Trained, kept: Indices) -> tuple[Indices, Floats, Floats, Floats]:

@@ -1,7 +1,7 @@
 """What a method is given, and what it hands back."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any, Literal
@@ -56,6 +56,11 @@ class Job:
     @property
     def device(self) -> torch.device:
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+    def only(self, kept: Indices) -> "Job":
+        samples, facts = [self.survey.samples[i] for i in kept], [self.survey.facts[i] for i in kept]
+        survey = replace(self.survey, samples=samples, facts=facts, groups=self.groups[kept])
+        return replace(self, survey=survey, targets=self.targets[kept])
 
     def preprocessing(self, **choices: Any) -> Preprocessing:
         """A method's choices, joined to the data's bit depth and the user's region."""

@@ -14,6 +14,7 @@ from rakelight.core.errors import ConfigError, DataError
 from rakelight.core.progress import say
 from rakelight.data.dataset import Sample, good_labels, read_dataset
 from rakelight.data.photos import PathLike, Photos, list_photos
+from rakelight.data.splits import in_turn
 from rakelight.data.survey import Survey, survey
 from rakelight.evaluation.summary import escape_bound, expectation, percent
 from rakelight.runtime.adaptation import UNVERIFIED, AdaptationDeclinedError, adapted
@@ -23,6 +24,7 @@ from rakelight.training import methods
 from rakelight.training.finishing import finish
 from rakelight.training.job import Job
 from rakelight.training.methods.auto import fit_auto
+from rakelight.training.methods.auto.route import EFFORTS
 from rakelight.training.settings import Settings
 from rakelight.training.trained import measured
 
@@ -45,6 +47,9 @@ def train(
     found = survey(samples, settings.bit_depth)
     say(found.summary())
     job = _job(samples, found, settings, unlabelled)
+    if settings.method == "auto" and len(job.targets) > (most := EFFORTS[settings.effort].photos):
+        say(f"Learning from {most} of these photos, taken from each class in turn")
+        job = job.only(np.sort(in_turn(job.targets, settings.seed)[:most]))
 
     stored = _fit(job, str(Path(data).absolute()) if isinstance(data, str | os.PathLike) else None)
     if unlabelled and settings.method == "auto":
@@ -54,6 +59,8 @@ def train(
             say(f"{reason} The model is written as taught.")
     elif unlabelled and settings.method == "deep-coral":
         stored = replace(stored, manifest=stored.manifest.model_copy(update={"verified": False}))
+    elif unlabelled:
+        say(f"{settings.method} does not adapt, so the unlabelled photos were not used.")
     write_model(Path(out), stored)
     say(_outlook(stored, settings) + f"\nWrote {out}")
     return load(out)

@@ -33,7 +33,7 @@ def with_flaws(pixels: Pixels, random: Generator) -> tuple[Pixels, list[tuple[in
             )
             filling = filling * (1 + tint * strength * (-1 if random.random() < 0.75 else 1.5))
             # A glint on a dark surface is brighter than any multiple of it.
-            filling += (random.random() < 0.15) * strength * 2 * photo.mean()
+            filling += (random.random() < 0.15) * strength * 2 * max(20, float(photo.mean()))
         change = opacity[..., None] * (filling.clip(0, 255) - photo[window])
         if np.abs(change[mask[window]]).mean() > 0.025 * photo.mean():
             photo[window] += change

@@ -25,6 +25,8 @@ class Effort:
     """How much work an `--effort` buys."""
 
     backbone: str
+    photos: int
+    """The most photos to learn from, which bounds memory."""
     views: int
     """About how many views of the photos to look at, where there are fewer photos than this."""
     megapixels: float
@@ -37,9 +39,9 @@ class Effort:
 
 
 EFFORTS = {
-    "quick": Effort("mobilenetv3_large_100.ra_in1k", 200, 100, 0.7, 0.35, 3, 100),
-    "normal": Effort("mobilenetv3_large_100.ra_in1k", 600, 500, 3, 1.4, 4, 200),
-    "thorough": Effort("efficientnet_b0.ra_in1k", 2000, 2000, 16, 16, 6, 400),
+    "quick": Effort("mobilenetv3_large_100.ra_in1k", 2500, 200, 100, 0.7, 0.35, 3, 100),
+    "normal": Effort("mobilenetv3_large_100.ra_in1k", 5000, 600, 500, 3, 1.4, 4, 200),
+    "thorough": Effort("efficientnet_b0.ra_in1k", 20000, 2000, 2000, 16, 16, 6, 400),
 }
 
 

@@ -19,6 +19,7 @@ from rakelight.training.views import flipped, relit
 
 _PENALTIES = (10.0, 3.0, 1.0, 0.3, 0.1, 0.03)
 _MOST_VIEWS = 12
+_MOST_ROWS = 6000
 
 
 def fit_surface(job: Job, trunk: Trunk, preprocessing: Preprocessing, effort: Effort, pixels: int) -> Attempt:
@@ -27,6 +28,7 @@ def fit_surface(job: Job, trunk: Trunk, preprocessing: Preprocessing, effort: Ef
     run = runner(job, network, onnx)
     count = len(job.targets)
     views = int(np.clip(min(effort.views, effort.megapixels * 2e5 / pixels) / count, 1.5, _MOST_VIEWS) + 0.5)
+    views = min(views, max(1, _MOST_ROWS // count))
 
     def look(index: int, photo: Pixels) -> tuple[Floats, Floats]:
         random = np.random.default_rng([job.settings.seed, index])
