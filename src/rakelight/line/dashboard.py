@@ -1,10 +1,11 @@
 """The figures on the dashboard and the batch report. They come from tallies, never from every record."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, Text, cast, select
 
 from rakelight.line.charts import DEFECT, DOWNGRADED, UNSURE, Baseline
 from rakelight.line.config import AlarmConfig
@@ -70,7 +71,7 @@ def _hits(counts: Counts, metric: str) -> int:
 def _recent(connection: Connection, product: str, size: int) -> list[tuple[int | str, Counts]]:
     """The latest parts in subgroups of `size`, each named by the time of its last part."""
     query = (
-        select(records.c.time, records.c.verdict, records.c.downgraded, records.c.defects)
+        select(records.c.time, records.c.verdict, records.c.downgraded, cast(records.c.defects, Text))
         .where(records.c.product == product, (records.c.verdict + "").in_(("pass", "review", "fail")))
         .order_by(records.c.time.desc())
         .limit(min(size * _POINTS, 10_000))
@@ -79,9 +80,9 @@ def _recent(connection: Connection, product: str, size: int) -> list[tuple[int |
     groups: list[tuple[int | str, Counts]] = []
     for start in range(0, max(len(rows) - size + 1, min(len(rows), 1)), size):
         group = rows[start : start + size]
-        counts = Counts(len(group), sum(row.downgraded for row in group))
-        counts.verdicts.update(row.verdict for row in group)
-        counts.defects.update(defect for row in group for defect in row.defects)
+        counts = Counts()
+        for (verdict, downgraded, defects), parts in Counter(row[1:] for row in group).items():
+            counts.add(verdict, "", defects, parts, parts * downgraded)
         groups.append((group[0].time, counts))
     return groups[::-1]
 

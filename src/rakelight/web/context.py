@@ -57,7 +57,8 @@ async def _search(request: Request) -> Search:
     filters: dict[str, Any] = {name: checked(name, query.get(name, "")) for name in SEARCHABLE}
     if filters["verdict"] not in ("", "pending", *VERDICTS):
         raise BadRequest(f"verdict: choose from {', '.join(VERDICTS)}, pending.")
-    return Search(**filters | {name: _moment(name, query.get(name, "")) for name in ("since", "until")})
+    since, until = (_moment(name, query.get(name, "")) for name in ("since", "until"))
+    return Search(**filters, since=since, until=until)
 
 
 TheStation = Annotated[Station, Depends(_station)]

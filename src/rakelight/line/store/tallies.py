@@ -15,6 +15,7 @@ from rakelight.line.store.schema import batches, tallies
 
 HOUR = 3_600_000
 DAY = 24 * HOUR
+_listed = lru_cache(maxsize=256)(json.loads)
 
 
 @dataclass
@@ -33,6 +34,16 @@ class Counts:
     @property
     def passed_share(self) -> float | None:
         return self.verdicts["pass"] / self.parts if self.parts else None
+
+    def add(self, verdict: str, grade: str, defects: str, parts: int, downgraded: int) -> None:
+        """Count in parts with the same outcome. `defects` is their list as JSON."""
+        self.parts += parts
+        self.downgraded += downgraded
+        self.verdicts[verdict] += parts
+        if grade:
+            self.grades[grade] += parts
+        for defect in _listed(defects):
+            self.defects[defect] += parts
 
     def __iadd__(self, other: "Counts") -> "Counts":
         self.parts += other.parts
@@ -98,14 +109,7 @@ def _grouped(connection: Connection, by: str, *conditions: ColumnElement[bool]) 
     for key, verdict, grade, defects, parts, downgraded in connection.execute(
         query.where(*conditions).group_by(*keys).order_by(keys[0])
     ):
-        counts, parts = groups[key], int(parts)
-        counts.parts += parts
-        counts.downgraded += int(downgraded)
-        counts.verdicts[verdict] += parts
-        if grade:
-            counts.grades[grade] += parts
-        for defect in json.loads(defects):
-            counts.defects[defect] += parts
+        groups[key].add(verdict, grade, defects, int(parts), int(downgraded))
     return dict(groups)
 
 
