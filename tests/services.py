@@ -31,13 +31,13 @@ def listening(port):
         return probe.connect_ex((HOST, port)) == 0
 
 
-def wait_for(condition, seconds=30):
+def wait_for(condition, seconds=30, pause=0.02):
     """The first true value of `condition()`."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"still false after {seconds} s: {condition}")
-        time.sleep(0.02)
+        time.sleep(pause)
     return value
 
 

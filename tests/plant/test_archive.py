@@ -3,9 +3,10 @@ import shutil
 import socket
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from ipaddress import ip_address
+from pathlib import Path
 
 import pytest
 from services import HOST, wait_for
@@ -17,9 +18,22 @@ psutil = pytest.importorskip("psutil")
 pytestmark = pytest.mark.skipif(not find_spec("ray"), reason="needs the ray extra")
 
 
-def writing_end(pipe):
-    with suppress(OSError):  # until someone has opened it to read
-        return os.open(pipe, os.O_WRONLY | os.O_NONBLOCK)
+@contextmanager
+def full_pipe(path):
+    """A file that holds up whoever writes to it."""
+    path.parent.mkdir()
+    os.mkfifo(path)
+    end = os.open(path, os.O_RDWR | os.O_NONBLOCK)
+    with suppress(BlockingIOError):
+        while True:
+            os.write(end, bytes(4096))
+    yield path
+    os.close(end)
+
+
+def holds(process, pipe):
+    with suppress(OSError):
+        return any(link.readlink() == pipe for link in Path(f"/proc/{process.pid}/fd").iterdir())
 
 
 def addresses_and_titles(process):
@@ -38,12 +52,13 @@ def test_ray_gives_the_same_rows_after_a_worker_is_killed_and_talks_to_nobody(mo
         shutil.copy(photo, tmp_path / f"照片 {number}{photo.suffix}")
     (tmp_path / "torn.png").write_bytes(b"torn")
     names = sorted(path.name for path in tmp_path.iterdir())
-    names[5:5] = ["stalls.png", "missing.png"]
-    os.mkfifo(pipe := tmp_path / "stalls.png")
+    names.insert(5, "missing.png")
     command = [sys.executable, "-m", "rakelight", "predict", model_path, *names, "--format", "jsonl"]
+    plain = subprocess.run([*command, "--heatmaps", "plain"], cwd=tmp_path, stdout=subprocess.PIPE)
+    halfway = tmp_path / "by-ray" / sorted(os.listdir(tmp_path / "plain"))[7]
 
     # Any web request that Ray made would land on this socket instead of leaving the machine.
-    with socket.create_server((HOST, 0)) as trap:
+    with socket.create_server((HOST, 0)) as trap, full_pipe(halfway) as pipe:
         proxy = f"http://{HOST}:{trap.getsockname()[1]}"
         settings = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
         settings |= {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": HOST, "RAY_ADDRESS": ""}
@@ -52,15 +67,12 @@ def test_ray_gives_the_same_rows_after_a_worker_is_killed_and_talks_to_nobody(mo
             [*command, "--heatmaps", "by-ray", "--ray"], cwd=tmp_path, env=settings, stdout=subprocess.PIPE
         ) as process:
             try:
-                held = wait_for(lambda: process.poll() is not None or writing_end(pipe), 180)
-                assert process.poll() is None
+                workers = wait_for(
+                    lambda: [one for one in process.children(True) if holds(one, pipe)], 180, 0.3
+                )
                 addresses, titles = addresses_and_titles(process)
-                shutil.copy(tmp_path / names[-1], tmp_path / "whole")
-                (tmp_path / "whole").replace(pipe)
-                workers = [one for one, title in titles.items() if title.startswith("ray::Map")]
-                for worker in workers:
-                    worker.kill()
-                os.close(held)
+                pipe.unlink()
+                workers[0].kill()
                 rows, _ = process.communicate(timeout=180)
             finally:
                 if process.poll() is None:
@@ -69,10 +81,8 @@ def test_ray_gives_the_same_rows_after_a_worker_is_killed_and_talks_to_nobody(mo
         with pytest.raises(BlockingIOError):
             trap.accept()
 
-    assert workers
     assert addresses and all(address.is_loopback for address in addresses)
     assert not any("dashboard/dashboard.py" in title for title in titles.values())
-    plain = subprocess.run([*command, "--heatmaps", "plain"], cwd=tmp_path, stdout=subprocess.PIPE)
     assert (rows, process.returncode) == (plain.stdout, plain.returncode)
     assert len(rows.splitlines()) == len(names)
     drawn = [{p.name: p.read_bytes() for p in (tmp_path / run).iterdir()} for run in ("by-ray", "plain")]

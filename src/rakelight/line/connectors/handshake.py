@@ -13,9 +13,10 @@ from rakelight.line.connectors.config import ModbusConfig
 from rakelight.line.connectors.journal import Entry, Journal
 from rakelight.line.connectors.registers import TOO_LATE, VERDICT_CODES, Command, Fault, Status, part_number
 from rakelight.line.errors import Busy, StoreDown
+from rakelight.line.filing import Taken
 from rakelight.line.products import Product
 from rakelight.line.records import Record, iso
-from rakelight.line.station import Station, Taken
+from rakelight.line.station import Station
 
 _IDLE_SECONDS = 0.2
 _SECONDS_TO_ACKNOWLEDGE = 0.5
