@@ -55,7 +55,7 @@ def test_ray_gives_the_same_rows_after_a_worker_is_killed_and_talks_to_nobody(mo
     names.insert(5, "missing.png")
     command = [sys.executable, "-m", "rakelight", "predict", model_path, *names, "--format", "jsonl"]
     plain = subprocess.run([*command, "--heatmaps", "plain"], cwd=tmp_path, stdout=subprocess.PIPE)
-    halfway = tmp_path / "by-ray" / sorted(os.listdir(tmp_path / "plain"))[7]
+    halfway = tmp_path / "by-ray" / sorted((tmp_path / "plain").iterdir())[7].name
 
     # Any web request that Ray made would land on this socket instead of leaving the machine.
     with socket.create_server((HOST, 0)) as trap, full_pipe(halfway) as pipe:
