@@ -12,7 +12,9 @@ import os
 import shlex
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
+from statistics import fmean
 
 from rakelight.data.dataset import read_dataset
 from rakelight.data.listing import write_table
@@ -35,9 +37,10 @@ GA = (
     "--epochs 20 --set generations=20 --set fitness_photos=64"
 )
 VGG = (
-    "--methods vgg11,vmfc,cbam-vgg,cbam-vmfc,lstm,gru --weights none --set size=64 --set width=0.125 "
-    "--set batch=16 --set learning_rate=0.01 --set warm_up=2 --set schedule=cosine"
+    "--weights none --epochs 40 --set size=64 --set width=0.125 --set batch=16 --set warm_up=2 "
+    "--set schedule=cosine --methods vgg11,vmfc,cbam-vgg,cbam-vmfc"
 )
+SGD, ADAM = "--set learning_rate=0.01", "--set optimiser=adam --set learning_rate=0.001"
 PIECES = {
     "coral-blocks": ("blocks", f"{CORAL} --epochs 8"),
     "coral-texture": ("texture", f"{CORAL} --epochs 20"),
@@ -45,8 +48,9 @@ PIECES = {
     "lite-steel": ("steel", f"{LITE} --seeds 2"),
     "ga-parts": ("parts", f"{GA.format(equal=92)} --seeds 3"),
     "ga-steel": ("steel", f"{GA.format(equal=94)} --seeds 3"),
-    "vgg-yarn": ("yarn", f"{VGG} --epochs 40 --set rotation=180 --seeds 2"),
-    "vgg-steel": ("steel", f"{VGG} --epochs 40 --seeds 2"),
+    "vgg-yarn-sgd": ("yarn", f"{VGG} {SGD} --set rotation=180"),
+    "vgg-yarn-adam": ("yarn", f"{VGG},lstm,gru {ADAM} --set rotation=180 --seeds 2"),
+    "vgg-steel": ("steel", f"{VGG},lstm,gru {SGD} --seeds 2"),
 }
 
 
@@ -68,6 +72,16 @@ def data_arguments(name: str, data: Path, work: Path) -> list[object]:
     return [folder / "relit"] if name == "blocks" else [folder / "train.csv", "--test", folder / "test.csv"]
 
 
+def print_convergence(piece: str, runs: list[dict]) -> None:
+    curves = defaultdict(list)
+    for run in runs:
+        curves[run["method"]] += [epoch["validation_accuracy"] for epoch in run["history"]]
+    for method, curve in sorted(curves.items()):
+        if curve:
+            print(f"{method}: validation accuracy, averaged over all epochs, {fmean(curve):.3f}")
+    print(f"{piece}: {sum({run['train_cpu_seconds'] for run in runs}) / 60:.1f} core-minutes of training\n")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -82,10 +96,7 @@ def main() -> None:
         rakelight(
             "compare", *data_arguments(name, arguments.data, arguments.work), *options.split(), "--out", out
         )
-        runs = [json.loads(file.read_bytes()) for file in (out / "runs").glob("*.json")]
-        print(
-            f"{piece}: {sum({run['train_cpu_seconds'] for run in runs}) / 60:.1f} core-minutes of training\n"
-        )
+        print_convergence(piece, [json.loads(file.read_bytes()) for file in (out / "runs").glob("*.json")])
 
 
 if __name__ == "__main__":
