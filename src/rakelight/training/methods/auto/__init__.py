@@ -25,6 +25,7 @@ from rakelight.training.trained import Trained
 _FOR_NEW_LIGHT = "tf_efficientnet_b0.ns_jft_in1k"
 """Slower, and steadier when shadows change direction, which parts under the old light cannot show."""
 _OVERVIEW_PIXELS = 160 * 160
+_FIRST_VALUE_PIXELS = 100_000
 _FIRST_LOCAL_PIXELS = 400_000
 _MOST_PIXELS = 24_000_000
 
@@ -75,6 +76,8 @@ def _resolutions(job: Job, effort: Effort) -> Iterator[tuple[Preprocessing, int]
     most = min(native, affordable, _MOST_PIXELS)
     if job.task == "good only":
         pixels = min(native, effort.good_only_megapixels * 1e6)
+    elif job.task == "value":
+        pixels = min(most, _FIRST_VALUE_PIXELS)
     else:
         pixels = min(most, _FIRST_LOCAL_PIXELS) if job.good else 0
     pixels = max(pixels, _OVERVIEW_PIXELS)

@@ -19,26 +19,38 @@ class Linear:
     held_outputs: Floats
     """For each row, the answer of a fit without that row's part."""
     loss: float
-    """The mean squared error on the rows that were fitted."""
+    """The mean error on the rows that were fitted."""
 
 
-class Ridge:
-    """One decomposition serves every target and penalty; leaving a part out is then a small solve."""
+class Scaling:
+    """Standardises features. `blocks` numbers each one's block: all count the same, but -1 is left out."""
 
-    def __init__(
-        self, features: Floats, groups: Indices, weights: Floats, blocks: Indices | None = None
-    ) -> None:
-        """`blocks` numbers each feature's block. All blocks count the same, but block -1 is left out."""
-        blocks = np.zeros(features.shape[1], np.int64) if blocks is None else blocks
+    def __init__(self, features: Floats, weights: Floats, blocks: Indices) -> None:
         self.used = blocks >= 0
         features, blocks = features[:, self.used], blocks[self.used]
         self.centre = np.average(features, axis=0, weights=weights).astype(np.float32)
         self.spread = np.empty_like(self.centre)
         for block in range(blocks.max() + 1):
             self.spread[blocks == block] = spread_of(features[:, blocks == block]) * np.sqrt(blocks.max() + 1)
+
+    def __call__(self, features: Floats) -> Floats:
+        return (features[:, self.used] - self.centre) / self.spread
+
+    def undone(self, slopes: Floats, intercept: Floats) -> tuple[Floats, Floats]:
+        """The weights and bias that give the same answers from features as they come."""
+        weights = np.zeros((len(self.used), slopes.shape[1]), np.float32)
+        weights[self.used] = slopes / self.spread[:, None]
+        return weights, intercept - self.centre @ weights[self.used]
+
+
+class Ridge:
+    """One decomposition serves every target and penalty; leaving a part out is then a small solve."""
+
+    def __init__(self, features: Floats, groups: Indices, weights: Floats, blocks: Indices) -> None:
+        self.scaling = Scaling(features, weights, blocks)
         self.roots = np.sqrt(weights, dtype=np.float32)[:, None]
-        self.rows = np.full((len(features), features.shape[1] + 1), _INTERCEPT, np.float32)
-        self.rows[:, :-1] = (features - self.centre) / self.spread
+        self.rows = np.full((len(features), len(self.scaling.centre) + 1), _INTERCEPT, np.float32)
+        self.rows[:, :-1] = self.scaling(features)
         self.rows *= self.roots
         wide = len(self.rows) <= self.rows.shape[1]
         gram = self.rows @ self.rows.T if wide else self.rows.T @ self.rows
@@ -59,7 +71,5 @@ class Ridge:
         for rows in self.parts if len(self.parts) > 1 else ():
             leverage = (self.basis[rows] * kept) @ self.basis[rows].T
             errors[rows] = np.linalg.solve(np.eye(len(rows)) - leverage, errors[rows])
-        weights = np.zeros((len(self.used), targets.shape[1]), np.float32)
-        weights[self.used] = solution[:-1] / self.spread[:, None]
-        bias = solution[-1] * _INTERCEPT - self.centre @ weights[self.used] + mean
+        weights, bias = self.scaling.undone(solution[:-1], solution[-1] * _INTERCEPT + mean)
         return Linear(weights, bias, (scaled - errors) / self.roots + mean, loss)

@@ -1,4 +1,4 @@
-"""The route for grades, textures and roughness: pooled features of the whole photo, and ridge regression."""
+"""The route for grades, textures and roughness: pooled features of the whole photo, and a linear fit."""
 
 import numpy as np
 
@@ -6,6 +6,7 @@ from rakelight.core.images import Pixels
 from rakelight.core.light import measure_light
 from rakelight.core.manifest import Epoch
 from rakelight.core.preprocessing import Floats, Preprocessing
+from rakelight.data.splits import Indices, assign_folds
 from rakelight.runtime.network import run_prepared
 from rakelight.runtime.verdicts import transformed, untransformed
 from rakelight.training.calibration import balancing, cross_entropy, sharpness
@@ -14,12 +15,17 @@ from rakelight.training.job import Fitted, Job
 from rakelight.training.methods.auto.ridge import Linear, Ridge
 from rakelight.training.methods.auto.route import Attempt, Effort, over_photos, runner, testable
 from rakelight.training.methods.auto.trunk import SurfaceNetwork, Trunk
+from rakelight.training.methods.auto.values import fit_values
 from rakelight.training.trained import Trained
 from rakelight.training.views import flipped, relit
 
 _PENALTIES = (10.0, 3.0, 1.0, 0.3, 0.1, 0.03)
 _MOST_VIEWS = 12
 _MOST_ROWS = 6000
+_FOLDS = 10
+
+_Fit = tuple[Linear, float, Floats, list[Epoch]]
+"""The last layer, the power that values are raised to, each held-out photo's error, and the fit's course."""
 
 
 def fit_surface(job: Job, trunk: Trunk, preprocessing: Preprocessing, effort: Effort, pixels: int) -> Attempt:
@@ -43,18 +49,15 @@ def fit_surface(job: Job, trunk: Trunk, preprocessing: Preprocessing, effort: Ef
     features, lights = map(
         np.stack, zip(*over_photos(job, preprocessing, np.arange(count), look, "Looking"), strict=True)
     )
-    weights = np.ones(count, np.float32) if job.task == "value" else balancing(job.targets)
     stages = [len(grid) for name, grid in run(_blank(preprocessing)).items() if name != "features"]
-    # A maximum or minimum speaks for one speck, and roughness belongs to the whole surface.
-    ignored = np.array([False, False, True, True]) & (job.task == "value")
+    # Of mean, deviation, maximum and minimum, it is the deviation that speaks for a surface's roughness.
+    ignored = np.array([True, False, True, True]) & (job.task == "value")
     blocks = np.concatenate(
         [np.where(ignored, -1, stage).repeat(width) for stage, width in enumerate(stages)]
     )
-    rows = features.reshape(count * views, -1)
-    ridge = Ridge(rows, job.groups.repeat(views), (weights / np.float32(views)).repeat(views), blocks)
     held = testable(job)
     fit = _fit_values if job.task == "value" else _fit_classes
-    linear, power, errors, history = fit(job, ridge, views)
+    linear, power, errors, history = fit(job, features.reshape(count * views, -1), blocks, views)
     fitted = Fitted(
         network, preprocessing, linear.weights, linear.bias, held, history=history,
         details={"route": "whole surface", "history_step": "step, from the strongest penalty to the weakest"},
@@ -67,7 +70,9 @@ def _blank(preprocessing: Preprocessing) -> Floats:
     return np.zeros((preprocessing.channels, *preprocessing.size_for(64, 64)[::-1]), np.float32)
 
 
-def _fit_classes(job: Job, ridge: Ridge, views: int) -> tuple[Linear, float, Floats, list[Epoch]]:
+def _fit_classes(job: Job, rows: Floats, blocks: Indices, views: int) -> _Fit:
+    weights = balancing(job.targets) / np.float32(views)
+    ridge = Ridge(rows, job.groups.repeat(views), weights.repeat(views), blocks)
     held = testable(job)
     targets = job.targets[held]
     one_hot = np.eye(len(job.labels), dtype=np.float32)[job.targets.repeat(views)]
@@ -84,18 +89,13 @@ def _fit_classes(job: Job, ridge: Ridge, views: int) -> tuple[Linear, float, Flo
     return best, 1, (best.held_outputs[::views][held].argmax(axis=1) != targets) * balancing(targets), history
 
 
-def _fit_values(job: Job, ridge: Ridge, views: int) -> tuple[Linear, float, Floats, list[Epoch]]:
-    """Roughness errs in proportion to itself, so its logarithm and square root are tried beside it."""
-    values, held = job.values, testable(job)
-    tried = []
-    for power in (0, 0.5, 1) if values.min() > 0 else (1,):
-        targets = transformed(values, power).repeat(views)[:, None]
-        for penalty in _PENALTIES:
-            linear = ridge.fit(targets, penalty)
-            answers = [untransformed(float(output), power) for output in linear.held_outputs[::views, 0]]
-            tried.append((linear, power, np.abs(answers - values).astype(np.float32)))
-    linear, power, errors = min(tried, key=lambda attempt: attempt[2].mean())
-    history = [
-        Epoch(loss=fit.loss, validation_loss=each.mean()) for fit, used, each in tried if used == power
-    ]
-    return linear, power, errors[held], history
+def _fit_values(job: Job, rows: Floats, blocks: Indices, views: int) -> _Fit:
+    """Rougher parts err by more, so the square root is fitted, weighted to count errors as the value would."""
+    values = job.values
+    power = 0.5 if values.min() > 0 else 1
+    weights = values ** (1 - power)
+    folds = assign_folds(job.groups, job.targets, _FOLDS, job.settings.seed)
+    by_photo = (transformed(values, power), weights / weights.mean() / views, folds)
+    linear = fit_values(rows, blocks, *(each.repeat(views) for each in by_photo))
+    answers = [untransformed(float(output), power) for output in linear.held_outputs[::views, 0]]
+    return linear, power, np.abs(answers - values).astype(np.float32)[testable(job)], []
