@@ -90,7 +90,7 @@ def _fit_classes(job: Job, rows: Floats, blocks: Indices, views: int) -> _Fit:
 
 
 def _fit_values(job: Job, rows: Floats, blocks: Indices, views: int) -> _Fit:
-    """Rougher parts err by more, so the square root is fitted, weighted to count errors as the value would."""
+    """Rougher parts err by more, so the square root is fitted, weighted to keep errors in true units."""
     values = job.values
     power = 0.5 if values.min() > 0 else 1
     weights = values ** (1 - power)

@@ -1,4 +1,4 @@
-"""Support-vector regression of a measured value. Unlike ridge regression, it is not led by a few odd parts."""
+"""Support-vector regression of a measured value. A few odd parts lead it less than they do ridge."""
 
 import numpy as np
 from sklearn.svm import SVR
