@@ -96,6 +96,19 @@ def thresholds(
     return Thresholds(pass_below=pass_below, fail_from=fail_from)
 
 
+def good_only_thresholds(scores: NDArray[np.floating], groups: Indices, max_overkill: float) -> Thresholds:
+    """A score of 0.5 is what only `max_overkill` of good parts reach in their worst photo.
+
+    Where parts were shot several times, single photos stay well under that, and those that stand out among
+    them go to review.
+    """
+    pass_below = 0.5
+    if len(np.unique(groups)) * max_overkill >= 1:
+        usual = np.quantile(scores, 1 - max_overkill, weights=_part_weights(groups), method="inverted_cdf")
+        pass_below = min(pass_below, math.nextafter(float(usual), 1))
+    return Thresholds(pass_below=pass_below, fail_from=0.5)
+
+
 def interval_margin(errors: Floats, groups: Indices) -> float:
     """The half-width that covers 90 % of photos of new parts."""
     weights = _part_weights(groups)

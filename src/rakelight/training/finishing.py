@@ -6,7 +6,7 @@ from importlib.metadata import version
 import numpy as np
 
 from rakelight.core.errors import DataError
-from rakelight.core.manifest import Manifest, Measure, Provenance, Thresholds
+from rakelight.core.manifest import Manifest, Measure, Provenance
 from rakelight.evaluation.metrics import score
 from rakelight.runtime.folder import Stored
 from rakelight.runtime.statistics import softmax
@@ -34,7 +34,9 @@ def finish(job: Job, trained: Trained, data: str | None) -> Stored:
             power=trained.power, margin=margin, bands=settings.bands, tolerance=settings.tolerance
         )
     elif job.task == "good only":
-        thresholds = Thresholds(pass_below=0.5, fail_from=0.5)
+        thresholds = calibration.good_only_thresholds(
+            softmax(trained.held_outputs)[:, 1], groups, settings.max_overkill
+        )
     else:
         factor = calibration.sharpness(trained.held_outputs, targets, groups)
         if job.good:

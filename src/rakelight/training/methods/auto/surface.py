@@ -90,12 +90,11 @@ def _fit_classes(job: Job, rows: Floats, blocks: Indices, views: int) -> _Fit:
 
 
 def _fit_values(job: Job, rows: Floats, blocks: Indices, views: int) -> _Fit:
-    """Rougher parts err by more, so the square root is fitted, weighted to keep errors in true units."""
+    """Rougher parts err by more, so it is the square root that is fitted."""
     values = job.values
     power = 0.5 if values.min() > 0 else 1
-    weights = values ** (1 - power)
     folds = assign_folds(job.groups, job.targets, _FOLDS, job.settings.seed)
-    by_photo = (transformed(values, power), weights / weights.mean() / views, folds)
-    linear = fit_values(rows, blocks, *(each.repeat(views) for each in by_photo))
+    weights = np.full(len(rows), 1 / views, np.float32)
+    linear = fit_values(rows, blocks, transformed(values, power).repeat(views), weights, folds.repeat(views))
     answers = [untransformed(float(output), power) for output in linear.held_outputs[::views, 0]]
     return linear, power, np.abs(answers - values).astype(np.float32)[testable(job)], []

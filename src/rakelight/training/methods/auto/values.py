@@ -7,7 +7,7 @@ from rakelight.core.preprocessing import Floats
 from rakelight.data.splits import Indices
 from rakelight.training.methods.auto.ridge import Linear, Scaling
 
-_COST = 4.0
+_COST = 3.0
 _TUBE = 0.05
 """Errors under this many standard deviations of the targets cost nothing."""
 
