@@ -61,6 +61,8 @@ def fit_auto(job: Job) -> Trained:
 def _backbone(job: Job, effort: Effort) -> str:
     if job.settings.backbone or job.settings.weights:
         return job.settings.backbone or EFFORTS["normal"].backbone
+    if job.task == "value":  # EfficientNet's features run wild at raised contrast
+        return EFFORTS["normal"].backbone
     new_light = job.unlabelled and job.task == "classes" and not job.good and job.settings.effort != "quick"
     return _FOR_NEW_LIGHT if new_light else effort.backbone
 

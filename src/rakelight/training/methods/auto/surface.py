@@ -29,7 +29,7 @@ _Fit = tuple[Linear, float, Floats, list[Epoch]]
 
 
 def fit_surface(job: Job, trunk: Trunk, preprocessing: Preprocessing, effort: Effort, pixels: int) -> Attempt:
-    network = SurfaceNetwork(trunk)
+    network = SurfaceNetwork(trunk, relief=job.task == "value")
     onnx = export(network, preprocessing)
     run = runner(job, network, onnx)
     count = len(job.targets)

@@ -8,6 +8,8 @@ from rakelight.core.errors import ConfigError
 from rakelight.training.backbones import pretrained
 
 STRIDES = (4, 8, 16)
+_MID_GREY = 0.45
+_RELIEF = 3
 
 
 class Trunk(nn.Module):
@@ -72,14 +74,18 @@ def pooled(stage: Tensor) -> Tensor:
 
 
 class SurfaceNetwork(nn.Module):
-    """Describes a photo as a whole."""
+    """Describes a photo as a whole. With `relief` it looks again at raised contrast, for faint texture."""
 
-    def __init__(self, trunk: Trunk) -> None:
+    def __init__(self, trunk: Trunk, relief: bool) -> None:
         super().__init__()
-        self.trunk = trunk
+        self.trunk, self.relief = trunk, relief
 
     def forward(self, image: Tensor) -> dict[str, Tensor]:
-        stages = {f"stage{i}": torch.cat(grids, 1) for i, grids in enumerate(self.trunk(image))}
+        seen = self.trunk(image)
+        if self.relief:
+            raised = _MID_GREY * (1 + _RELIEF * (image / (image.mean() + 0.01) - 1))
+            seen = [plain + again for plain, again in zip(seen, self.trunk(raised), strict=True)]
+        stages = {f"stage{i}": torch.cat(grids, 1) for i, grids in enumerate(seen)}
         return {"features": torch.cat([pooled(stage) for stage in stages.values()], 1)} | stages
 
 
