@@ -29,6 +29,7 @@ _UNWRITTEN = bytes(256)
 # Pillow's own limit lies below ours. It only reads headers here, and `_header` applies MAX_PIXELS.
 Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning, module="PIL")
+warnings.filterwarnings("ignore", "Corrupt EXIF data", module="PIL")  # a cut-off TIFF gets an error of ours
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
 
 

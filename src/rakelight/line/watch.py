@@ -45,6 +45,7 @@ class Watch:
         self._thread = threading.Thread(target=self._run, name="watch", daemon=True)
 
     def start(self) -> None:
+        self.database.on_failure = self._note_outage
         self.settle()
         self._thread.start()
 
@@ -142,8 +143,6 @@ class Watch:
             finished = counting.uncounted(connection, self.station, limit=1)
         with self._lock:
             changes = list(self._changes)
-        if problem := self.database.problem:
-            self._note_outage(problem)
         if not (finished or changes or self._down):
             return 0
         with self.database.write() as connection:

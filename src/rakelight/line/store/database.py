@@ -2,7 +2,7 @@
 
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
@@ -87,6 +87,8 @@ class Database:
         self.name = str(self.file or url.set(drivername="postgresql", query={}))
         self.problem: str | None = None
         """Why the latest write failed. None once one succeeds."""
+        self.on_failure: Callable[[str], None] = lambda _: None
+        """Told of each failed write, since an outage may be over before anyone looks at `problem`."""
         self._turn = threading.Lock()
         if self.file:
             self.file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -123,6 +125,7 @@ class Database:
             self.problem = None
         except StoreDown as error:
             self.problem = str(error)
+            self.on_failure(self.problem)
             raise
         finally:
             self._turn.release()
