@@ -3,6 +3,7 @@ import pytest
 
 import rakelight
 from rakelight.core.errors import DataError, ModelError
+from rakelight.runtime.adaptation import levelling
 
 
 def dim(photo):
@@ -76,3 +77,28 @@ def test_an_uneven_mix_of_classes_does_no_harm(finish_model, finish, shoot, tmp_
 def test_the_verified_model_is_never_overwritten(model, dim_plates):
     with pytest.raises(ModelError, match="folder of its own"):
         rakelight.adapt(model, photos(dim_plates(0, good=1)), model.path)
+
+
+def test_levelling_settles_doubtful_photos_and_leaves_clear_ones():
+    taught = np.array([0, 1] * 5)
+    doubtful = np.array([[3.0, 0]] * 10 + [[0.5, 0]] * 10, np.float32)
+    assert (doubtful + levelling(doubtful, taught)).argmax(axis=1).tolist() == [0] * 10 + [1] * 10
+    clear = np.array([[9.0, 0]] * 13 + [[0, 9]] * 7, np.float32)
+    assert (clear + levelling(clear, taught)).argmax(axis=1).tolist() == [0] * 13 + [1] * 7
+
+
+@pytest.mark.parametrize(
+    ("tutor", "said"), [(None, "Taught again on 20 of"), ("no_such_network", "without the help of")]
+)
+def test_training_learns_from_the_new_photos(
+    finishes, finish, shoot, tmp_path, capsys, monkeypatch, tutor, said
+):
+    if tutor:
+        monkeypatch.setattr("rakelight.training.methods.auto.tutor.TUTOR", tutor)
+    names = sorted({sample.label for sample in finishes})
+    unlabelled = photos(shoot((dim(finish(name, seed)), {}) for name in names for seed in range(50, 55)))
+    (broken := tmp_path / "broken.png").write_bytes(b"no photo")
+    model = rakelight.train(finishes, tmp_path / "model", adapt_to=[*unlabelled, broken])
+    assert said in capsys.readouterr().err
+    assert not model.manifest.verified
+    assert [model.predict(dim(finish(name, 90))).label for name in names] == names

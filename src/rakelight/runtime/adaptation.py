@@ -23,6 +23,7 @@ from rakelight.data.photos import PathLike, Photos, list_photos
 from rakelight.runtime.folder import Stored, check_destination, write_model
 from rakelight.runtime.model import Model, load
 from rakelight.runtime.network import Look
+from rakelight.runtime.statistics import softmax
 from rakelight.runtime.verdicts import frame_fault
 
 UNVERIFIED = "The model is unverified until `rakelight verify` confirms it on labelled parts in that light."
@@ -32,6 +33,8 @@ _ONE_KIND = 0.6
 """When one defect takes this share of the photos, its look and the light's cannot be told apart."""
 _SAME_MIX = 0.25
 """The share of photos that would have to change class to give the training mix, for it to count as that."""
+_LEVEL = 0.9
+"""At 1, `levelling` forces the mix. Below, photos that are clearly of one class stay there."""
 _APART = 0.6
 _OTHER_PRODUCT = 1.5
 """Photos this many times further off than a familiar one may show another product."""
@@ -61,7 +64,7 @@ def adapted(model: Model, photos: Sequence[Path]) -> Stored:
             "If they do show the same product, teach it again under the new light."
         )
     drift = model.drift_of(lights.tolist())
-    shift, classes = _light_shift(features, model, drift.drifted)
+    shift, classes, training_mix = _light_shift(features, model, drift.drifted)
     commonest = np.bincount(classes).argmax()
     share = np.mean(classes == commonest)
     if manifest.labels and manifest.labels[commonest] not in manifest.good and share > _share_limit(manifest):
@@ -70,15 +73,23 @@ def adapted(model: Model, photos: Sequence[Path]) -> Stored:
             "a run of one defect cannot be told from a change of light. Use photos of ordinary production."
         )
     whole = statistics.weights[: len(statistics.centre)]
+    bias = statistics.bias - (shift * statistics.spread) @ whole
+    if training_mix:
+        bias += levelling(features @ statistics.weights + bias, statistics.remembered_targets)
     moved = replace(
         statistics,
         centre=statistics.centre + shift * statistics.spread,
-        bias=statistics.bias - (shift * statistics.spread) @ whole,
+        bias=bias,
         light_means=statistics.light_means + (lights.mean(axis=0) - statistics.light_means[0]),
         light_spread=np.maximum(lights.std(axis=0), np.maximum(statistics.light_spread, LEAST_SPREAD)),
     )
     say(f"Adapted to {len(features)} photos: {drift.reason}")
-    record = {"adapted_from": model.version, "adapted_to_photos": len(features), "drift": drift.score}
+    record = {
+        "adapted_from": model.version,
+        "adapted_to_photos": len(features),
+        "drift": drift.score,
+        "training_mix": training_mix,
+    }
     darkest = min(manifest.familiar.darkest, float(np.median(lights[:, BRIGHTNESS]) - np.log(4)))
     changes = {
         "verified": False,
@@ -88,6 +99,16 @@ def adapted(model: Model, photos: Sequence[Path]) -> Stored:
         ),
     }
     return Stored(manifest.model_copy(update=changes), model.stored.network, moved)
+
+
+def levelling(logits: Floats, taught: NDArray[np.int64]) -> Floats:
+    """What to add to each class's logit for these photos to fall into nearly the taught mix of classes."""
+    mix = np.bincount(taught) / len(taught)
+    offsets = np.zeros(len(mix), np.float32)
+    for _ in range(50):
+        offsets += np.log(mix / (softmax(logits + offsets).mean(axis=0) + 1e-9))
+        offsets *= _LEVEL
+    return offsets
 
 
 def _reach(manifest: Manifest) -> float:
@@ -125,8 +146,11 @@ def _usable(model: Model, photos: Sequence[Path]) -> tuple[Floats, Floats]:
     return features, lights
 
 
-def _light_shift(features: Floats, model: Model, drifted: bool) -> tuple[Floats, NDArray[np.int64]]:
-    """The photos' mean offset from their classes, in standardised features, and each photo's class."""
+def _light_shift(features: Floats, model: Model, drifted: bool) -> tuple[Floats, NDArray[np.int64], bool]:
+    """The photos' mean offset from their classes, in standardised features, and each photo's class.
+
+    The last says whether the photos were taken to show the training mix.
+    """
     manifest, statistics = model.manifest, model.stored.statistics
     means, whole = statistics.class_means, len(statistics.centre)
     effect = statistics.weights[:whole] * statistics.spread[:, None]
@@ -137,7 +161,7 @@ def _light_shift(features: Floats, model: Model, drifted: bool) -> tuple[Floats,
         ).argmin(axis=1)
         shift = mean - means[classes].mean(axis=0)
         # Rougher parts and other light can move the value alike, so the value is left as it is.
-        return shift - effect[:, 0] * (shift @ effect / np.square(effect).sum()), classes
+        return shift - effect[:, 0] * (shift @ effect / np.square(effect).sum()), classes, False
 
     taught = statistics.remembered_targets
     shift = mean - means[taught].mean(axis=0)
@@ -146,12 +170,12 @@ def _light_shift(features: Floats, model: Model, drifted: bool) -> tuple[Floats,
     apart = recentred.std(axis=0).mean() > _APART * (means[taught] @ effect).std(axis=0).mean()
     same_mix = apart and _mixed_like(recentred, taught) and (drifted or _mixed_like(outputs, taught))
     if same_mix and not manifest.good:
-        return shift, recentred.argmax(axis=1)
+        return shift, recentred.argmax(axis=1), True
     classes = outputs.argmax(axis=1)
     for _ in range(10):
         shift = mean - means[classes.clip(max=len(means) - 1)].mean(axis=0)
         classes = (outputs - shift @ effect).argmax(axis=1)
-    return shift, classes
+    return shift, classes, False
 
 
 def _mixed_like(outputs: Floats, taught: NDArray[np.int64]) -> bool:

@@ -17,13 +17,13 @@ from rakelight.data.photos import PathLike, Photos, list_photos
 from rakelight.data.splits import in_turn
 from rakelight.data.survey import Survey, survey
 from rakelight.evaluation.summary import escape_bound, expectation, percent
-from rakelight.runtime.adaptation import UNVERIFIED, AdaptationDeclinedError, adapted
+from rakelight.runtime.adaptation import UNVERIFIED, AdaptationDeclinedError
 from rakelight.runtime.folder import Stored, check_destination, write_model
 from rakelight.runtime.model import Model, load
 from rakelight.training import methods
 from rakelight.training.finishing import finish
 from rakelight.training.job import Job
-from rakelight.training.methods.auto import fit_auto
+from rakelight.training.methods.auto import adapt_auto, fit_auto
 from rakelight.training.methods.auto.route import EFFORTS
 from rakelight.training.settings import Settings
 from rakelight.training.trained import measured
@@ -54,7 +54,7 @@ def train(
     stored = _fit(job, str(Path(data).absolute()) if isinstance(data, str | os.PathLike) else None)
     if unlabelled and settings.method == "auto":
         try:
-            stored = adapted(Model(Path(out), stored), unlabelled)
+            stored = adapt_auto(job, stored)
         except AdaptationDeclinedError as reason:
             say(f"{reason} The model is written as taught.")
     elif unlabelled and settings.method == "deep-coral":

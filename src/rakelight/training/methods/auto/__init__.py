@@ -7,6 +7,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,16 @@ import numpy as np
 from rakelight.core.errors import ConfigError
 from rakelight.core.preprocessing import GRID, Floats, Preprocessing
 from rakelight.core.progress import say
+from rakelight.runtime.adaptation import adapted
+from rakelight.runtime.folder import Stored
+from rakelight.runtime.model import Model
 from rakelight.training.backbones import licence_of
 from rakelight.training.job import Job
 from rakelight.training.methods.auto.local import fit_local
 from rakelight.training.methods.auto.route import EFFORTS, Attempt, Effort, testable
 from rakelight.training.methods.auto.surface import fit_surface
 from rakelight.training.methods.auto.trunk import Trunk
+from rakelight.training.methods.auto.tutor import tutored
 from rakelight.training.trained import Trained
 
 _FOR_NEW_LIGHT = "tf_efficientnet_b0.ns_jft_in1k"
@@ -58,13 +63,25 @@ def fit_auto(job: Job) -> Trained:
     return replace(best.trained, fitted=replace(fitted, details=fitted.details | {"tried": tried}, **origin))
 
 
+def adapt_auto(job: Job, taught: Stored) -> Stored:
+    """Adapt to the job's unlabelled photos. With the training photos at hand, more can be done than later."""
+    stored = adapted(Model(Path(), taught), job.unlabelled)
+    if _braces_for_new_light(job) and stored.manifest.provenance.details["training_mix"]:
+        return tutored(job, taught, stored)
+    return stored
+
+
 def _backbone(job: Job, effort: Effort) -> str:
     if job.settings.backbone or job.settings.weights:
         return job.settings.backbone or EFFORTS["normal"].backbone
     if job.task == "value":  # EfficientNet's features run wild at raised contrast
         return EFFORTS["normal"].backbone
-    new_light = job.unlabelled and job.task == "classes" and not job.good and job.settings.effort != "quick"
-    return _FOR_NEW_LIGHT if new_light else effort.backbone
+    return _FOR_NEW_LIGHT if _braces_for_new_light(job) else effort.backbone
+
+
+def _braces_for_new_light(job: Job) -> bool:
+    surfaces = job.task == "classes" and not job.good
+    return bool(job.unlabelled) and surfaces and job.settings.effort != "quick" and not job.settings.weights
 
 
 def _resolutions(job: Job, effort: Effort) -> Iterator[tuple[Preprocessing, int]]:

@@ -95,7 +95,7 @@ class Gatherer:
             return found
 
         every = list(
-            itertools.chain(*over_photos(self.job, self.preprocessing, good, paint, "Painting flaws"))
+            itertools.chain(*over_photos(self.job.photos, self.preprocessing, paint, "Painting flaws", good))
         )
         flawed, sound = ([entry for entry in every if (entry[1] is None) == clear] for clear in (False, True))
         standardise = Standardiser(torch.cat([cells for _, _, cells in sound]))
@@ -135,7 +135,7 @@ class Gatherer:
             return features, measure_light(photo)
 
         features, lights = zip(
-            *over_photos(self.job, self.preprocessing, np.flatnonzero(views), fill, doing), strict=True
+            *over_photos(self.job.photos, self.preprocessing, fill, doing, np.flatnonzero(views)), strict=True
         )
         return Bags(cells, filled, suspect, photos), np.concatenate(features), np.stack(lights)
 

@@ -1,7 +1,8 @@
 """What the routes of `auto` share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -59,16 +60,16 @@ def runner(job: Job, network: torch.nn.Module, onnx: bytes) -> Run:
 
 
 def over_photos(
-    job: Job,
+    photos: Sequence[Path],
     preprocessing: Preprocessing,
-    indices: Indices,
     work: Callable[[int, Pixels], T],
     doing: str,
+    indices: Indices | None = None,
 ) -> Iterator[T]:
-    """`work` on each photo's index and prepared pixels, on all cores."""
-    photos = job.photos
-    results = in_order(lambda index: work(index, prepared(photos[index], preprocessing)), indices.tolist())
-    return track(results, doing, len(indices))
+    """`work` on each photo's index and prepared pixels, on all cores. `indices` picks some of the photos."""
+    chosen = range(len(photos)) if indices is None else indices.tolist()
+    results = in_order(lambda index: work(index, prepared(photos[index], preprocessing)), chosen)
+    return track(results, doing, len(chosen))
 
 
 def testable(job: Job) -> Indices:

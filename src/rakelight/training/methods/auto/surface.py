@@ -1,5 +1,8 @@
 """The route for grades, textures and roughness: pooled features of the whole photo, and a linear fit."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
 import numpy as np
 
 from rakelight.core.images import Pixels
@@ -7,7 +10,7 @@ from rakelight.core.light import measure_light
 from rakelight.core.manifest import Epoch
 from rakelight.core.preprocessing import Floats, Preprocessing
 from rakelight.data.splits import Indices, assign_folds
-from rakelight.runtime.network import run_prepared
+from rakelight.runtime.network import Run, run_prepared
 from rakelight.runtime.verdicts import transformed, untransformed
 from rakelight.training.calibration import balancing, cross_entropy, sharpness
 from rakelight.training.export import export
@@ -35,26 +38,8 @@ def fit_surface(job: Job, trunk: Trunk, preprocessing: Preprocessing, effort: Ef
     count = len(job.targets)
     views = int(np.clip(min(effort.views, effort.megapixels * 2e5 / pixels) / count, 1.5, _MOST_VIEWS) + 0.5)
     views = min(views, max(1, _MOST_ROWS // count))
-
-    def look(index: int, photo: Pixels) -> tuple[Floats, Floats]:
-        random = np.random.default_rng([job.settings.seed, index])
-        # The depth of shadows is what tells roughness, so for values only the lamp's brightness may vary.
-        others = (
-            relit(flipped(photo, int(random.integers(4))), random, job.task != "value")
-            for _ in range(views - 1)
-        )
-        looks = [run_prepared(run, preprocessing, view)["features"] for view in (photo, *others)]
-        return np.stack(looks), measure_light(photo)
-
-    features, lights = map(
-        np.stack, zip(*over_photos(job, preprocessing, np.arange(count), look, "Looking"), strict=True)
-    )
-    stages = [len(grid) for name, grid in run(_blank(preprocessing)).items() if name != "features"]
-    # Of mean, deviation, maximum and minimum, it is the deviation that speaks for a surface's roughness.
-    ignored = np.array([True, False, True, True]) & (job.task == "value")
-    blocks = np.concatenate(
-        [np.where(ignored, -1, stage).repeat(width) for stage, width in enumerate(stages)]
-    )
+    features, lights = described(job, job.photos, run, preprocessing, views)
+    blocks = feature_blocks(job, run, preprocessing)
     held = testable(job)
     fit = _fit_values if job.task == "value" else _fit_classes
     linear, power, errors, history = fit(job, features.reshape(count * views, -1), blocks, views)
@@ -66,8 +51,32 @@ def fit_surface(job: Job, trunk: Trunk, preprocessing: Preprocessing, effort: Ef
     return Attempt(Trained(fitted, onnx, features[:, 0], lights, outputs, power=power), errors)
 
 
-def _blank(preprocessing: Preprocessing) -> Floats:
-    return np.zeros((preprocessing.channels, *preprocessing.size_for(64, 64)[::-1]), np.float32)
+def described(
+    job: Job, photos: Sequence[Path], run: Run, preprocessing: Preprocessing, views: int
+) -> tuple[Floats, Floats]:
+    """Photos × views × features, where all views but the first are mirrored and relit; and their light."""
+
+    def look(index: int, photo: Pixels) -> tuple[Floats, Floats]:
+        random = np.random.default_rng([job.settings.seed, index])
+        # The depth of shadows is what tells roughness, so for values only the lamp's brightness may vary.
+        others = (
+            relit(flipped(photo, int(random.integers(4))), random, job.task != "value")
+            for _ in range(views - 1)
+        )
+        looks = [run_prepared(run, preprocessing, view)["features"] for view in (photo, *others)]
+        return np.stack(looks), measure_light(photo)
+
+    features, lights = zip(*over_photos(photos, preprocessing, look, "Looking"), strict=True)
+    return np.stack(features), np.stack(lights)
+
+
+def feature_blocks(job: Job, run: Run, preprocessing: Preprocessing) -> Indices:
+    """The stage that each feature comes from, or -1 for those that the task is better without."""
+    blank = np.zeros((preprocessing.channels, *preprocessing.size_for(64, 64)[::-1]), np.float32)
+    stages = [len(grid) for name, grid in run(blank).items() if name != "features"]
+    # Of mean, deviation, maximum and minimum, it is the deviation that speaks for a surface's roughness.
+    ignored = np.array([True, False, True, True]) & (job.task == "value")
+    return np.concatenate([np.where(ignored, -1, stage).repeat(width) for stage, width in enumerate(stages)])
 
 
 def _fit_classes(job: Job, rows: Floats, blocks: Indices, views: int) -> _Fit:
