@@ -13,7 +13,7 @@ from rakelight.data.splits import Indices
 
 COVERAGE = 0.9
 _UNSURE = 0.25
-"""No defect score above this passes, however far from it the held-out bad parts lay."""
+"""However far off the held-out bad parts lay, a higher defect score passes only if good parts need it."""
 
 
 def balancing(targets: Indices) -> Floats:
@@ -88,7 +88,9 @@ def thresholds(
     if bad.any():
         order = np.argsort(scores[bad])
         escaped = np.cumsum(_part_weights(groups[bad])[order])
-        pass_below = min(_UNSURE, float(scores[bad][order][np.argmax(escaped > max_escapes * escaped[-1])]))
+        needed = 0 if bad.all() else float(np.quantile(scores[~bad], 0.9))
+        allowed = float(scores[bad][order][np.argmax(escaped > max_escapes * escaped[-1])])
+        pass_below = min(allowed, max(_UNSURE, needed))
     fail_from = 0.5
     if len(good := worst_of_parts(scores[~bad], groups[~bad])):
         limit = float(np.quantile(good, 1 - max_overkill, method="higher"))

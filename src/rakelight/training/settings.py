@@ -1,5 +1,6 @@
 """The user's choices for one training run."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -7,8 +8,6 @@ from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
 
 from rakelight.core.config import Section
 from rakelight.core.grades import Bands, parse_bands
-
-Rate = Annotated[float, Field(gt=0, lt=1)]
 
 
 class Settings(Section):
@@ -22,8 +21,8 @@ class Settings(Section):
     weights: str | None = None
     """A file of pretrained weights, or `none` to start from scratch."""
     effort: Literal["quick", "normal", "thorough"] = "normal"
-    max_escapes: Rate = 0.02
-    max_overkill: Rate = 0.05
+    max_escapes: float = 0.02
+    max_overkill: float = 0.05
     bands: Bands | None = None
     tolerance: tuple[float | None, float | None] | None = None
     region: tuple[NonNegativeInt, NonNegativeInt, PositiveInt, PositiveInt] | None = None
@@ -39,12 +38,11 @@ class Settings(Section):
     @field_validator("max_escapes", "max_overkill", mode="before")
     @classmethod
     def _percent(cls, rate: Any) -> Any:
-        if not isinstance(rate, str):
-            return rate
-        try:
-            return float(rate.strip(" %").replace(",", ".")) / (100 if "%" in rate else 1)
-        except ValueError:
-            raise ValueError("give a rate such as 0.02 or 2%") from None
+        text = str(rate)
+        with suppress(ValueError):
+            if 0 < (share := float(text.strip(" %").replace(",", ".")) / (100 if "%" in text else 1)) < 1:
+                return share
+        raise ValueError("give a share between 0 and 1, such as 0.02, or a percentage, such as 2%")
 
     @field_validator("bands", mode="before")
     @classmethod
