@@ -44,14 +44,15 @@ SGD, ADAM = "--set learning_rate=0.01", "--set optimiser=adam --set learning_rat
 PIECES = {
     "coral-blocks": ("blocks", f"{CORAL} --epochs 8"),
     "coral-texture": ("texture", f"{CORAL} --epochs 20"),
-    "lite-gears": ("gears", f"{LITE} --seeds 2"),
-    "lite-steel": ("steel", f"{LITE} --seeds 2"),
-    "ga-parts": ("parts", f"{GA.format(equal=92)} --seeds 3"),
-    "ga-steel": ("steel", f"{GA.format(equal=94)} --seeds 3"),
+    "lite-gears": ("gears", LITE),
+    "lite-steel": ("steel", LITE),
+    "ga-parts": ("parts", GA.format(equal=92)),
+    "ga-steel": ("steel", GA.format(equal=94)),
     "vgg-yarn-sgd": ("yarn", f"{VGG} {SGD} --set rotation=180"),
-    "vgg-yarn-adam": ("yarn", f"{VGG},lstm,gru {ADAM} --set rotation=180 --seeds 2"),
-    "vgg-steel": ("steel", f"{VGG},lstm,gru {SGD} --seeds 2"),
+    "vgg-yarn-adam": ("yarn", f"{VGG},lstm,gru {ADAM} --set rotation=180"),
+    "vgg-steel": ("steel", f"{VGG},lstm,gru {SGD}"),
 }
+SEEDS = 3
 
 
 def rakelight(*arguments: object) -> None:
@@ -94,7 +95,13 @@ def main() -> None:
         name, options = PIECES[piece]
         out = arguments.work / piece
         rakelight(
-            "compare", *data_arguments(name, arguments.data, arguments.work), *options.split(), "--out", out
+            "compare",
+            *data_arguments(name, arguments.data, arguments.work),
+            *options.split(),
+            "--seeds",
+            SEEDS,
+            "--out",
+            out,
         )
         print_convergence(piece, [json.loads(file.read_bytes()) for file in (out / "runs").glob("*.json")])
 
