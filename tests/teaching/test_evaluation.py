@@ -64,6 +64,14 @@ def test_thresholds_keep_to_their_rates():
     assert thresholds(scores[~bad], bad[~bad], np.arange(1000), 0.02, 0.05).pass_below == 0
 
 
+def test_the_pass_threshold_rises_as_far_as_good_parts_need_and_escapes_allow():
+    bad, parts = np.arange(200) < 100, np.arange(200)
+    overlapping = np.concatenate([np.linspace(0.3, 1, 100), np.linspace(0, 0.6, 100)])
+    cuts = [thresholds(overlapping, bad, parts, rate, 0.05).pass_below for rate in (0.025, 0.105)]
+    assert cuts == [overlapping[2], overlapping[10]]
+    assert thresholds(np.where(bad, 0.99, 0.01), bad, parts, 0.02, 0.05).pass_below == 0.25
+
+
 @pytest.mark.parametrize("parts", [5, 19, 100])
 def test_the_overkill_limit_holds_for_new_parts(parts):
     draws = np.random.default_rng(0).normal(size=(3000, parts + 1))

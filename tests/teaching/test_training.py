@@ -152,6 +152,22 @@ def test_good_parts_alone_give_a_usable_threshold(shoot, plate, tmp_path):
     assert {model.predict(plate(label, 1)).verdict for label in ("spot", "scratch")} == {"fail"}
 
 
+def test_a_defect_left_out_of_training_never_passes_inside_the_region(shoot, plate, tmp_path):
+    def on_a_tray(label, seed):
+        """The plate, amid clutter that differs in every photo."""
+        tray = np.random.default_rng(seed).integers(0, 255, (160, 240), np.uint8)
+        tray[16:144, 48:208] = plate(label, seed)
+        return tray
+
+    kinds = ["good"] * 20 + ["spot"] * 8
+    taught = shoot((on_a_tray(label, seed), {"label": label}) for seed, label in enumerate(kinds))
+    model = rakelight.train(taught, tmp_path, effort="quick", region="48,16,160,128")
+    good, scratched = (model.predict([on_a_tray(k, s) for s in range(100, 112)]) for k in ("good", "scratch"))
+    assert sum(result.verdict == "pass" for result in good) >= 8
+    assert {result.verdict for result in scratched} <= {"review", "fail"}
+    assert "outside" in model.predict(plate("good", 1)).reason
+
+
 def test_small_defects_on_seams_and_in_corners_of_big_photos(shoot, plate, tmp_path):
     size = (1700, 200)
 
