@@ -88,11 +88,17 @@ def test_levelling_settles_doubtful_photos_and_leaves_clear_ones():
 
 
 @pytest.mark.parametrize(
-    ("tutor", "said"), [(None, "Taught again on 20 of"), ("no_such_network", "without the help of")]
+    ("tutor", "lead", "said"),
+    [
+        (None, np.inf, "Taught again on 20 of"),
+        (None, 0, "no better"),
+        ("no_such_network", 1, "cannot be downloaded"),
+    ],
 )
 def test_training_learns_from_the_new_photos(
-    finishes, finish, shoot, tmp_path, capsys, monkeypatch, tutor, said
+    finishes, finish, shoot, tmp_path, capsys, monkeypatch, tutor, lead, said
 ):
+    monkeypatch.setattr("rakelight.training.methods.auto.tutor._CLEARLY", lead)
     if tutor:
         monkeypatch.setattr("rakelight.training.methods.auto.tutor.TUTOR", tutor)
     names = sorted({sample.label for sample in finishes})

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from rakelight.core.errors import ConfigError
-from rakelight.core.preprocessing import Floats
+from rakelight.core.preprocessing import Floats, Preprocessing
 from rakelight.core.progress import say
 from rakelight.data.splits import Indices, in_turn
 from rakelight.runtime.adaptation import levelling
@@ -25,7 +25,7 @@ from rakelight.runtime.verdicts import frame_fault
 from rakelight.training.backbones import pretrained
 from rakelight.training.calibration import balancing, sharpness
 from rakelight.training.job import Job
-from rakelight.training.methods.auto.ridge import Ridge
+from rakelight.training.methods.auto.ridge import Linear, Ridge
 from rakelight.training.methods.auto.route import over_photos, testable
 from rakelight.training.methods.auto.surface import described, feature_blocks
 
@@ -36,57 +36,70 @@ _LOOKS = (240, 1000)
 _MOST_OLD_PHOTOS = 1500
 _VIEWS = 3
 _PENALTY = 0.1
+_CLEARLY = 0.9
+"""The tutor is used if its error on held-out parts is under this share of the small network's."""
 _CONFIDENCE = 8
 """Turns a ridge's answers into logits, mild enough for the class mix to settle the doubtful ones."""
 
 
 def tutored(job: Job, taught: Stored, adapted: Stored) -> Stored:
-    """`adapted` with a better last layer. Its photos must have shown the training mix of classes."""
+    """`adapted` with a better last layer, if there is one. Its photos must have shown the training mix."""
     try:
         tutor = pretrained(TUTOR, None, num_classes=0, img_size=_SIDE).eval().to(job.device)
     except ConfigError:
         say(f"Adapted without the help of {TUTOR}, which cannot be downloaded.")
         return adapted
-    looks = int(np.clip(len(job.targets), *_LOOKS))
-    job = job.only(in_turn(job.targets, job.settings.seed)[:_MOST_OLD_PHOTOS])
-    shown = min(len(job.targets), looks * 2 // 5)
-    new = _sound_photos(job, adapted, looks - shown)
-
     preprocessing, run = adapted.manifest.preprocessing, Network(adapted.network, 1)
-    blocks = feature_blocks(job, run, preprocessing)
-    shift = adapted.statistics.centre - taught.statistics.centre
-    rows = described(job, [*job.photos, *new], run, preprocessing, _VIEWS)[0]
-    rows[len(job.targets) :] -= shift
+    looks = int(np.clip(len(job.targets), *_LOOKS))
+    order = in_turn(job.targets, job.settings.seed)
+    old, shown = job.only(order[:_MOST_OLD_PHOTOS]), job.only(order[: looks * 2 // 5])
+    old_rows = described(job, old.photos, run, preprocessing, _VIEWS)[0]
+    own, theirs = old_rows[: len(shown.targets), 0], _tutor_features(job, tutor, preprocessing, shown.photos)
+    if not _held_error(shown, theirs) < _CLEARLY * _held_error(shown, own):
+        say(f"Adapted without the help of {TUTOR}, which tells these classes apart no better.")
+        return adapted
 
-    views = _tutor_features(job, tutor, adapted, [*job.photos[:shown], *new])
-    views[shown:] -= views[shown:].mean(axis=0) - np.average(views[:shown], 0, _mix_weights(job, shown))
-    both = np.hstack([np.vstack([rows[:shown, 0], rows[len(job.targets) :, 0]]), views])
-    tutor_blocks = blocks.max() + 1 + np.arange(views.shape[1]) * 3 // views.shape[1]
-    one_hot = np.eye(len(job.labels), dtype=np.float32)[job.targets]
-    joint = Ridge(
-        both[:shown], job.groups[:shown], balancing(job.targets[:shown]), np.hstack([blocks, tutor_blocks])
-    ).fit(one_hot[:shown], _PENALTY)
-    logits = _CONFIDENCE * (both[shown:] @ joint.weights + joint.bias)
+    new = _sound_photos(job, adapted, looks - len(shown.targets))
+    shift = adapted.statistics.centre - taught.statistics.centre
+    new_rows = described(job, new, run, preprocessing, _VIEWS)[0] - shift
+    theirs_now = _tutor_features(job, tutor, preprocessing, new)
+    as_taught = np.bincount(job.targets)[shown.targets] / np.bincount(shown.targets)[shown.targets]
+    theirs_now -= theirs_now.mean(axis=0) - np.average(theirs, axis=0, weights=as_taught)
+    blocks = feature_blocks(job, run, preprocessing)
+    halves = np.hstack([blocks, blocks.max() + 1 + np.arange(theirs.shape[1]) * 3 // theirs.shape[1]])
+    joint = _fit(shown, np.hstack([own, theirs]), halves)
+    logits = _CONFIDENCE * (np.hstack([new_rows[:, 0], theirs_now]) @ joint.weights + joint.bias)
     labels = softmax(logits + levelling(logits, job.targets)).astype(np.float32)
 
-    groups = np.concatenate([job.groups, job.groups.max() + 1 + np.arange(len(new))])
-    weights = np.concatenate([balancing(job.targets), balancing(labels.argmax(axis=1))]) / _VIEWS
-    linear = Ridge(rows.reshape(-1, len(shift)), groups.repeat(_VIEWS), weights.repeat(_VIEWS), blocks).fit(
-        np.vstack([one_hot, labels]).repeat(_VIEWS, axis=0), _PENALTY
-    )
-    held = testable(job)
-    factor = sharpness(linear.held_outputs[::_VIEWS][held], job.targets[held], job.groups[held])
-    bias = (factor * (linear.bias - shift @ linear.weights)).astype(np.float32)
+    weights, bias = _last_layer(old, np.concatenate([old_rows, new_rows]), labels, blocks)
     say(f"Taught again on {len(new)} of the new photos, as labelled with {TUTOR}")
     return replace(
-        adapted, statistics=replace(adapted.statistics, weights=factor * linear.weights, bias=bias)
+        adapted, statistics=replace(adapted.statistics, weights=weights, bias=bias - shift @ weights)
     )
 
 
-def _mix_weights(job: Job, shown: int) -> Floats:
-    """Weights that give the first photos, which take the classes in turn, the mix of all."""
-    first = job.targets[:shown]
-    return (np.bincount(job.targets)[first] / np.bincount(first)[first]).astype(np.float32)
+def _one_hot(job: Job) -> Floats:
+    return np.eye(len(job.labels), dtype=np.float32)[job.targets]
+
+
+def _fit(job: Job, features: Floats, blocks: Indices) -> Linear:
+    return Ridge(features, job.groups, balancing(job.targets), blocks).fit(_one_hot(job), _PENALTY)
+
+
+def _held_error(job: Job, features: Floats) -> float:
+    answers = _fit(job, features, np.zeros(features.shape[1], np.int64)).held_outputs
+    return float(np.square(answers - _one_hot(job))[testable(job)].sum())
+
+
+def _last_layer(old: Job, rows: Floats, labels: Floats, blocks: Indices) -> tuple[Floats, Floats]:
+    """Calibrated weights and bias. `rows` has the views of the old photos, then of those with `labels`."""
+    groups = np.concatenate([old.groups, old.groups.max() + 1 + np.arange(len(labels))])
+    weights = np.concatenate([balancing(old.targets), balancing(labels.argmax(axis=1))]) / _VIEWS
+    ridge = Ridge(np.concatenate(rows), groups.repeat(_VIEWS), weights.repeat(_VIEWS), blocks)
+    linear = ridge.fit(np.vstack([_one_hot(old), labels]).repeat(_VIEWS, axis=0), _PENALTY)
+    held = testable(old)
+    factor = sharpness(linear.held_outputs[::_VIEWS][held], old.targets[held], old.groups[held])
+    return factor * linear.weights, (factor * linear.bias).astype(np.float32)
 
 
 def _sound_photos(job: Job, adapted: Stored, count: int) -> list[Path]:
@@ -96,12 +109,14 @@ def _sound_photos(job: Job, adapted: Stored, count: int) -> list[Path]:
     return list(islice((photo for photo, fault in zip(photos, faults, strict=True) if not fault), count))
 
 
-def _tutor_features(job: Job, tutor: torch.nn.Module, stored: Stored, photos: Sequence[Path]) -> Floats:
+def _tutor_features(
+    job: Job, tutor: torch.nn.Module, preprocessing: Preprocessing, photos: Sequence[Path]
+) -> Floats:
     """The class token and the mean of the patches, for each photo."""
     mean, deviation = (np.array(tutor.pretrained_cfg[name], np.float32) for name in ("mean", "std"))
     squares = over_photos(
         photos,
-        job.preprocessing(size=(_SIDE, _SIDE), channels=stored.manifest.preprocessing.channels),
+        job.preprocessing(size=(_SIDE, _SIDE), channels=preprocessing.channels),
         lambda _, photo: (photo / np.float32(255) - mean) / deviation,
         "Asking the tutor",
     )
