@@ -43,7 +43,12 @@ def fit_auto(job: Job) -> Trained:
     if settings.epochs is not None:
         effort = replace(effort, steps=max(1, 20 * settings.epochs))
     backbone = _backbone(job, effort)
-    trunk = Trunk(backbone, settings.weights)
+    try:
+        trunk = Trunk(backbone, settings.weights)
+    except ConfigError as error:
+        # A weights file is taken to be the usual backbone's, unless another is named.
+        implied = backbone in (settings.backbone, EFFORTS["normal"].backbone)
+        raise error if implied else ConfigError(f"{error} Add --backbone {backbone} to it.") from None
 
     best, tried = None, []
     for preprocessing, pixels in _resolutions(job, effort):
