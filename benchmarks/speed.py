@@ -35,6 +35,7 @@ from rakelight.gauge.synthetic import disc, photograph
 SIZES = {"200 px": (200, 200), "5 MP": (2448, 2048), "9 MP": (4096, 2168)}
 FORMATS = ("jpg", "png", "bmp")
 GAUGE = """units = "px"
+pixel_size = 1
 [features]
 rim = {{ type = "circle", diameter = {diameter} }}
 [measures]

@@ -31,6 +31,9 @@ Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning, module="PIL")
 warnings.filterwarnings("ignore", "Corrupt EXIF data", module="PIL")  # a cut-off TIFF gets an error of ours
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+# Once it has freed a block this large, glibc keeps smaller ones for reuse. Otherwise it hands each photo's
+# memory back to the system, and fetching it again adds a third to the time of decoding.
+np.empty(30 << 20, np.uint8)
 
 
 def name_of(source: PhotoSource) -> str:

@@ -24,8 +24,6 @@ from rakelight.runtime.verdicts import judge
 T = TypeVar("T")
 _MOST_THREADS = 4
 """These networks are too small for one photo to keep more cores busy."""
-_ONE_THREAD_PIXELS = 200 * 200
-"""Up to this size a second core saves little, and waiting for a busy one costs much."""
 
 
 class Model:
@@ -36,9 +34,7 @@ class Model:
         self.stored = stored
         self.manifest = stored.manifest
         self._on_one_core = Network(stored.network, 1)
-        size = self.manifest.preprocessing.size
-        small = self.manifest.method == "auto" and size and size[0] * size[1] <= _ONE_THREAD_PIXELS
-        threads = threads or (1 if small else min(cores(), _MOST_THREADS))
+        threads = threads or min(cores(), _MOST_THREADS)
         self._on_all_cores = self._on_one_core if threads == 1 else Network(stored.network, threads)
 
     def __repr__(self) -> str:

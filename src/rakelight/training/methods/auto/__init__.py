@@ -43,12 +43,13 @@ def fit_auto(job: Job) -> Trained:
     if settings.epochs is not None:
         effort = replace(effort, steps=max(1, 20 * settings.epochs))
     backbone = _backbone(job, effort)
+    usual = backbone == EFFORTS["normal"].backbone
     try:
-        trunk = Trunk(backbone, settings.weights)
+        trunk = Trunk(backbone, settings.weights, lean=usual and job.task == "classes" and not job.good)
     except ConfigError as error:
         # A weights file is taken to be the usual backbone's, unless another is named.
-        implied = backbone in (settings.backbone, EFFORTS["normal"].backbone)
-        raise error if implied else ConfigError(f"{error} Add --backbone {backbone} to it.") from None
+        hint = "" if usual or settings.backbone else f" Add --backbone {backbone} to it."
+        raise ConfigError(f"{error}{hint}") from None
 
     best, tried = None, []
     for preprocessing, pixels in _resolutions(job, effort):

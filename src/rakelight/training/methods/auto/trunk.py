@@ -15,7 +15,8 @@ _RELIEF = 3
 class Trunk(nn.Module):
     """A backbone cut at stride 16. Deeper layers know about objects; surfaces are told apart before them."""
 
-    def __init__(self, name: str, weights: str | None) -> None:
+    def __init__(self, name: str, weights: str | None, lean: bool = False) -> None:
+        """`lean` leaves out the last block, which has half of a MobileNet's weights."""
         super().__init__()
         # TensorFlow's padding depends on the photo's size, which an export cannot follow.
         whole = pretrained(name, weights, **({"pad_type": ""} if "tf_" in name else {}))
@@ -34,6 +35,8 @@ class Trunk(nn.Module):
                 if 64 // grid.shape[3] > STRIDES[-1]:
                     break
                 self.blocks.append(block)
+            if lean:
+                del self.blocks[-1]
         else:
             self.stages = _stages(name, weights)
         self.eval().requires_grad_(False)
