@@ -70,10 +70,8 @@ def escape_bound(metrics: dict[str, Any], max_escapes: float) -> str:
     if "bad_photos_passed" not in metrics:
         return "No bad part was held out, so the escape rate is unknown."
     escapes = Rate(**metrics["bad_photos_passed"])
-    missed = f"{escapes.rate * escapes.parts:.2g} missed" if escapes.rate else "no miss"
-    text = (
-        f"Escapes: {missed} in {escapes.parts} bad parts still allows {percent(escapes.high)} (95 % bound)."
-    )
+    missed = f"missing {percent(escapes.rate)} of the photos of" if escapes.rate else "no miss in"
+    text = f"Escapes: {missed} {escapes.parts} bad parts still allows {percent(escapes.high)} (95 % bound)."
     if more := parts_to_prove(max_escapes, escapes):
         return f"{text} Proving {percent(max_escapes)} takes {more} more bad parts without a miss."
     return f"{text} That proves the target of {percent(max_escapes)}."
