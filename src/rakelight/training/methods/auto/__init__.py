@@ -44,8 +44,9 @@ def fit_auto(job: Job) -> Trained:
         effort = replace(effort, steps=max(1, 20 * settings.epochs))
     backbone = _backbone(job, effort)
     usual = backbone == EFFORTS["normal"].backbone
+    lean = job.task == "good only" or (job.task == "classes" and not job.good)
     try:
-        trunk = Trunk(backbone, settings.weights, lean=usual and job.task == "classes" and not job.good)
+        trunk = Trunk(backbone, settings.weights, lean=usual and lean)
     except ConfigError as error:
         # A weights file is taken to be the usual backbone's, unless another is named.
         hint = "" if usual or settings.backbone else f" Add --backbone {backbone} to it."

@@ -19,6 +19,7 @@ from rakelight.training.methods.auto.flaws import SHAPES
 
 ROUNDS = 4
 _HIDDEN = 96
+"""Synthetic flaws alone are learnt as well with half as many units."""
 _DROPOUT = 0.2
 _WITNESSES = 3
 """A flaw must show in this many cells."""
@@ -59,10 +60,10 @@ class Bags:
 class Detector(nn.Module):
     """From standardised cells to the log-odds of a flaw, then a logit for each shape of synthetic flaw."""
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, hidden: int) -> None:
         super().__init__()
-        self.hidden = nn.Linear(channels, _HIDDEN)
-        self.out = nn.Linear(_HIDDEN, 1 + len(SHAPES))
+        self.hidden = nn.Linear(channels, hidden)
+        self.out = nn.Linear(hidden, 1 + len(SHAPES))
 
     def forward(self, cells: Tensor) -> Tensor:
         return self.out(self.hidden(cells).relu())
@@ -89,7 +90,7 @@ def teach(
     torch.manual_seed(seed)
     flawed, shapes = (t[usable[painted.flawed_photos]] for t in (painted.flawed, painted.shapes))
     sound = painted.sound[usable[painted.sound_photos]].flatten(0, 1)
-    detector = Detector(sound.shape[1])
+    detector = Detector(sound.shape[1], _HIDDEN if defects.any() else _HIDDEN // 2)
     optimiser = torch.optim.AdamW(detector.parameters(), fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 4e-3, total_steps=max(12, ROUNDS * steps))
     kept = (torch.rand(2048, sound.shape[1]) > _DROPOUT) / (1 - _DROPOUT)
