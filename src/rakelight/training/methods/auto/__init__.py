@@ -47,10 +47,10 @@ def fit_auto(job: Job) -> Trained:
     lean = job.task == "good only" or (job.task == "classes" and not job.good)
     try:
         trunk = Trunk(backbone, settings.weights, lean=usual and lean)
-    except ConfigError as error:
+    except ConfigError as cause:
         # A weights file is taken to be the usual backbone's, unless another is named.
         hint = "" if usual or settings.backbone else f" Add --backbone {backbone} to it."
-        raise ConfigError(f"{error}{hint}") from None
+        raise ConfigError(f"{cause}{hint}") from None
 
     best, tried = None, []
     for preprocessing, pixels in _resolutions(job, effort):
