@@ -217,7 +217,7 @@ def test_ridge_leaves_parts_out_as_a_refit_would(columns):
     random = np.random.default_rng(0)
     features, targets = random.normal(size=(30, columns)).astype(np.float32), random.normal(size=(30, 2))
     groups, weights = np.arange(30) // 3, random.uniform(0.5, 2, 30).astype(np.float32)
-    ridge = Ridge(features, groups, weights, np.zeros(features.shape[1], int))
+    ridge = Ridge(features, groups, weights)
     linear = ridge.fit(targets, 0.5)
     rows, rest = ridge.rows.astype(float), groups != 4
     mean = np.average(targets, axis=0, weights=weights)

@@ -31,8 +31,8 @@ class Thresholds(Section):
 class Measure(Section):
     """How the last layer's one output becomes a value such as Ra."""
 
-    power: float
-    """The model predicts the value raised to this power; 0 stands for its logarithm."""
+    power: Annotated[float, Field(gt=0)]
+    """The model predicts the value raised to this power."""
     margin: float
     """Half the width of the 90 % interval, on that scale."""
     bands: Bands | None = None

@@ -59,13 +59,7 @@ def from_outputs(image: str, outputs: Floats, manifest: Manifest) -> Prediction:
     return Prediction(image, verdict, reason, label, scores, defect_score=defect)
 
 
-def transformed(values: Floats, power: float) -> Floats:
-    return np.log(values) if power == 0 else values**power
-
-
 def untransformed(output: float, power: float) -> float:
-    if power == 0:
-        return math.exp(min(output, 700))
     return output if power == 1 else max(output, 0) ** (1 / power)
 
 

@@ -10,7 +10,7 @@ from rakelight.core.manifest import Manifest, Measure, Provenance
 from rakelight.evaluation.metrics import score
 from rakelight.runtime.folder import Stored
 from rakelight.runtime.statistics import softmax
-from rakelight.runtime.verdicts import from_outputs, transformed
+from rakelight.runtime.verdicts import from_outputs
 from rakelight.training import calibration
 from rakelight.training.export import check_export
 from rakelight.training.familiarity import remember
@@ -28,7 +28,7 @@ def finish(job: Job, trained: Trained, data: str | None) -> Stored:
     if job.task == "value":
         if not len(held):
             raise DataError("Estimating a value takes photos of at least 3 parts.")
-        errors = trained.held_outputs[:, 0] - transformed(job.values[held], trained.power)
+        errors = trained.held_outputs[:, 0] - job.values[held] ** trained.power
         margin = calibration.interval_margin(errors, groups)
         measure = Measure(
             power=trained.power, margin=margin, bands=settings.bands, tolerance=settings.tolerance

@@ -50,6 +50,10 @@ class Job:
         return np.array([sample.value for sample in self.survey.samples], np.float32)
 
     @property
+    def one_hot(self) -> Floats:
+        return np.eye(len(self.labels), dtype=np.float32)[self.targets]
+
+    @property
     def is_good(self) -> NDArray[np.bool_]:
         return np.isin(self.labels, self.good)[self.targets]
 

@@ -146,7 +146,7 @@ def _last_layer(job: Job, whole: Floats, local: Floats, photos: Indices, first: 
     """Blend a few linear opinions, each as far as it helps on held-out parts."""
     features = np.hstack([whole, local])
     targets, groups = job.targets[photos], job.groups[photos]
-    one_hot = np.eye(len(job.labels), dtype=np.float32)[targets]
+    one_hot = job.one_hot[photos]
     bad_class = (~np.isin(job.labels, job.good)).astype(np.float32)
     place = slice(whole.shape[1] + _STRENGTHS, None)
 

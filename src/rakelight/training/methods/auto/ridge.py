@@ -46,7 +46,10 @@ class Scaling:
 class Ridge:
     """One decomposition serves every target and penalty; leaving a part out is then a small solve."""
 
-    def __init__(self, features: Floats, groups: Indices, weights: Floats, blocks: Indices) -> None:
+    def __init__(
+        self, features: Floats, groups: Indices, weights: Floats, blocks: Indices | None = None
+    ) -> None:
+        blocks = np.zeros(features.shape[1], np.int64) if blocks is None else blocks
         self.scaling = Scaling(features, weights, blocks)
         self.roots = np.sqrt(weights, dtype=np.float32)[:, None]
         self.rows = np.full((len(features), len(self.scaling.centre) + 1), _INTERCEPT, np.float32)

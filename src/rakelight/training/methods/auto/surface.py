@@ -11,7 +11,7 @@ from rakelight.core.manifest import Epoch
 from rakelight.core.preprocessing import Floats, Preprocessing
 from rakelight.data.splits import Indices, assign_folds
 from rakelight.runtime.network import Run, run_prepared
-from rakelight.runtime.verdicts import transformed, untransformed
+from rakelight.runtime.verdicts import untransformed
 from rakelight.training.calibration import balancing, cross_entropy, sharpness
 from rakelight.training.export import export
 from rakelight.training.job import Fitted, Job
@@ -84,7 +84,7 @@ def _fit_classes(job: Job, rows: Floats, blocks: Indices, views: int) -> _Fit:
     ridge = Ridge(rows, job.groups.repeat(views), weights.repeat(views), blocks)
     held = testable(job)
     targets = job.targets[held]
-    one_hot = np.eye(len(job.labels), dtype=np.float32)[job.targets.repeat(views)]
+    one_hot = job.one_hot.repeat(views, axis=0)
     if not len(held):
         return ridge.fit(one_hot, 0.1), 1, np.zeros(0, np.float32), []
     fits = [ridge.fit(one_hot, penalty) for penalty in _PENALTIES]
@@ -104,6 +104,6 @@ def _fit_values(job: Job, rows: Floats, blocks: Indices, views: int) -> _Fit:
     power = 0.5 if values.min() > 0 else 1
     folds = assign_folds(job.groups, job.targets, _FOLDS, job.settings.seed)
     weights = np.full(len(rows), 1 / views, np.float32)
-    linear = fit_values(rows, blocks, transformed(values, power).repeat(views), weights, folds.repeat(views))
+    linear = fit_values(rows, blocks, (values**power).repeat(views), weights, folds.repeat(views))
     answers = [untransformed(float(output), power) for output in linear.held_outputs[::views, 0]]
     return linear, power, np.abs(answers - values).astype(np.float32)[testable(job)], []

@@ -78,17 +78,13 @@ def tutored(job: Job, taught: Stored, adapted: Stored) -> Stored:
     )
 
 
-def _one_hot(job: Job) -> Floats:
-    return np.eye(len(job.labels), dtype=np.float32)[job.targets]
-
-
-def _fit(job: Job, features: Floats, blocks: Indices) -> Linear:
-    return Ridge(features, job.groups, balancing(job.targets), blocks).fit(_one_hot(job), _PENALTY)
+def _fit(job: Job, features: Floats, blocks: Indices | None = None) -> Linear:
+    return Ridge(features, job.groups, balancing(job.targets), blocks).fit(job.one_hot, _PENALTY)
 
 
 def _held_error(job: Job, features: Floats) -> float:
-    answers = _fit(job, features, np.zeros(features.shape[1], np.int64)).held_outputs
-    return float(np.square(answers - _one_hot(job))[testable(job)].sum())
+    answers = _fit(job, features).held_outputs
+    return float(np.square(answers - job.one_hot)[testable(job)].sum())
 
 
 def _last_layer(old: Job, rows: Floats, labels: Floats, blocks: Indices) -> tuple[Floats, Floats]:
@@ -96,7 +92,7 @@ def _last_layer(old: Job, rows: Floats, labels: Floats, blocks: Indices) -> tupl
     groups = np.concatenate([old.groups, old.groups.max() + 1 + np.arange(len(labels))])
     weights = np.concatenate([balancing(old.targets), balancing(labels.argmax(axis=1))]) / _VIEWS
     ridge = Ridge(np.concatenate(rows), groups.repeat(_VIEWS), weights.repeat(_VIEWS), blocks)
-    linear = ridge.fit(np.vstack([_one_hot(old), labels]).repeat(_VIEWS, axis=0), _PENALTY)
+    linear = ridge.fit(np.vstack([old.one_hot, labels]).repeat(_VIEWS, axis=0), _PENALTY)
     held = testable(old)
     factor = sharpness(linear.held_outputs[::_VIEWS][held], old.targets[held], old.groups[held])
     return factor * linear.weights, (factor * linear.bias).astype(np.float32)
